@@ -1,0 +1,1 @@
+"""A stateful stream processor that lives inside a Python process."""

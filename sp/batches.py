@@ -1,0 +1,137 @@
+"""A batch is any value: a list, range, NumPy array or table is many records, anything else one."""
+
+import copy
+import dataclasses
+import sys
+from collections import deque
+from collections.abc import Callable, Sequence
+from operator import attrgetter, itemgetter
+from typing import Any
+
+from sp import tables
+
+ATOMS = frozenset({type(None), bool, int, float, str, bytes})
+#: The commonest types that are one record, for a quick test before `is_many`.
+SINGLES = ATOMS | {dict, tuple}
+
+
+def is_array(data: object) -> bool:
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and isinstance(data, numpy.ndarray) and data.ndim > 0
+
+
+def is_many(data: object) -> bool:
+    if type(data) in SINGLES:
+        return False
+    return isinstance(data, list | range) or is_array(data) or tables.is_table(data)
+
+
+def count(data: Any) -> int:
+    """How many records a batch holds."""
+    return len(data) if type(data) is list or is_many(data) else 1
+
+
+def records(data: Any) -> Sequence[Any]:
+    """A batch's records. A table's rows are dicts."""
+    if isinstance(data, list | range):
+        return data
+    if type(data) in SINGLES:
+        return [data]
+    if is_array(data):
+        # `tolist` gives plain Python values, but would turn nanosecond times into integers.
+        return data.tolist() if data.ndim == 1 and data.dtype.kind in "biufSUO" else list(data)  # type: ignore[no-any-return]
+    return tables.rows(data) if tables.is_table(data) else [data]
+
+
+def take(data: Any, indices: Sequence[int]) -> Any:
+    """The records at these rising positions, as a batch of the same type where there is one."""
+    if isinstance(data, list | range):
+        return [data[index] for index in indices]
+    if is_array(data):
+        return data[list(indices)]
+    if tables.is_table(data):
+        return tables.take(data, indices)
+    return data if indices else []
+
+
+def shaped_like(data: Any, results: list[Any]) -> Any:
+    """`results` as a batch: one record for one record, unless it would pass for many or none."""
+    if len(results) != 1 or is_many(data) or results[0] is None or is_many(results[0]):
+        return results
+    return results[0]
+
+
+def join(parts: Sequence[Any]) -> Any:
+    """Several batches as one: a table if all are tables, else a list."""
+    if len(parts) == 1:
+        return parts[0]
+    if parts and all(map(tables.is_table, parts)):
+        return tables.concat(parts)
+    return [record for part in parts for record in records(part)]
+
+
+def field_getter(field: str | int, sample: object) -> Callable[[Any], Any]:
+    """Read a field from records of the same type as `sample`: by item, or else by attribute."""
+    if isinstance(field, int) or (hasattr(sample, "keys") and hasattr(sample, "__getitem__")):
+        return itemgetter(field)
+    return attrgetter(field)
+
+
+def get_field(record: Any, field: str | int) -> Any:
+    """One field of a dict, tuple, dataclass, Struct or other object."""
+    return record[field] if type(record) is dict else field_getter(field, record)(record)
+
+
+def snapshot(value: Any) -> Any:
+    """A copy that later changes to `value` do not reach.
+
+    Tables, opaque objects and whatever can be hashed are shared, not copied.
+    """
+    kind = type(value)
+    if kind is dict:
+        if ATOMS.issuperset(map(type, value.values())):
+            return value.copy()
+        return {key: snapshot(item) for key, item in value.items()}
+    if kind is list:
+        if ATOMS.issuperset(map(type, value)):
+            return value.copy()
+        return [snapshot(item) for item in value]
+    try:
+        hash(value)
+    except TypeError:
+        return _snapshot_other(value)
+    return value
+
+
+def _snapshot_other(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), [snapshot(item) for item in value])
+    if isinstance(value, set | bytearray) or is_array(value):
+        return copy.copy(value)
+    if isinstance(value, dict | list | deque):
+        copied: Any = copy.copy(value)
+        if isinstance(value, dict):
+            for key, item in value.items():
+                copied[key] = snapshot(item)
+        else:
+            copied.clear()
+            copied.extend(map(snapshot, value))
+        return copied
+    if (fields := getattr(value, "__struct_fields__", None)) is not None:
+        return _with_copied_fields(value, fields, sys.modules["msgspec"].structs.force_setattr)
+    if dataclasses.is_dataclass(value):
+        names = [field.name for field in dataclasses.fields(value)]
+        return _with_copied_fields(value, names, object.__setattr__)
+    if tables.is_pandas(value):
+        return value.copy(deep=False)  # Shares the data; a branch's new columns stay its own.
+    return value
+
+
+def _with_copied_fields(
+    value: Any, names: Sequence[str], assign: Callable[[Any, str, Any], None]
+) -> Any:
+    copied = copy.copy(value)
+    for name in names:
+        if type(item := getattr(value, name, None)) not in ATOMS:
+            assign(copied, name, snapshot(item))
+    return copied

@@ -1,0 +1,153 @@
+"""What the engine offers an operator, through the `ctx` that `open` receives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine, Hashable, Mapping, Sequence
+from logging import Logger
+from typing import Any, Literal, Protocol, TypeVar
+
+from sp.report import Counts
+from sp.storage.buffers import Buffers
+from sp.storage.keys import OWN
+from sp.storage.pending import Pending
+from sp.storage.slots import ABSENT, Slots
+from sp.storage.timers import Timers
+
+__all__ = [
+    "ABSENT",
+    "OWN",
+    "Buffers",
+    "Context",
+    "Emit",
+    "Metadata",
+    "PartitionStatus",
+    "Pending",
+    "ReaderContext",
+    "Slots",
+    "StepContext",
+    "Timers",
+    "WriterContext",
+]
+
+T = TypeVar("T")
+Metadata = dict[str, Any]
+Emit = Callable[[Any, Metadata], None]
+PartitionStatus = Literal["behind", "caught up", "ended"]
+
+
+class Context(Protocol):
+    #: This operator's name, unique in the run.
+    name: str
+    run_name: str
+    #: The checkpoint folder's random identity. A run without a folder gets a new one.
+    identity: str
+    #: Whether the run has a checkpoint folder.
+    durable: bool
+    #: Whether every reader of the run is bounded.
+    bounded: bool
+    #: Whether this start was given `fresh=True`.
+    fresh: bool
+    #: Whether an earlier start of this operator reached a checkpoint.
+    resumed: bool
+    log: Logger
+    #: The engine counts rows in, out and rejected; the operator adds filtered, late and held.
+    counts: Counts
+
+
+class ReaderContext(Context, Protocol):
+    @property
+    def positions(self) -> Mapping[str, Any]:
+        """The latest position of every partition that was ever read."""
+
+    def wake(self) -> None:
+        """Have `read` called soon. Safe from any thread."""
+
+
+class _Receiver(Context, Protocol):
+    def fail(self, error: Exception, data: Any, md: Metadata, index: int | None = None) -> None:
+        """Report that handling `data`, or its record `data[index]`, raised.
+
+        This stops the run or makes a dead letter, as `on_error` says. If it returns, carry on.
+        """
+
+
+class StepContext(_Receiver, Protocol):
+    #: Sends a batch to the main output, which owns it from then on. Ready in `open`.
+    emit: Emit
+    #: The `op` that users' functions get; `sp.state` reaches `slots()` through it.
+    op: Mapping[str, Any]
+    #: The step's event time, or `None` before it has one.
+    event_time: int | None
+
+    @property
+    def now(self) -> int:
+        """When the present input arrived. A journal replay repeats it."""
+
+    def output(self, name: str) -> Emit | None:
+        """The sender for a named output, or `None` if nothing is wired to it."""
+
+    def reject(self, reason: str, data: Sequence[Any], md: Metadata, index: int) -> None:
+        """Report that `data[index]` cannot be decoded.
+
+        It goes to `["rejected"]` if that is wired, else stops the run or becomes a dead letter.
+        """
+
+    def slots(
+        self,
+        scope: str = "state",
+        *,
+        initial: Any = None,
+        ttl: int | None = None,
+        pickle: bool = False,
+    ) -> Slots:
+        """One value for each key. Ask for each scope once, in `open`."""
+
+    def buffers(self, scope: str) -> Buffers:
+        """Many ordered values for each key. Ask for each scope once, in `open`."""
+
+    def timers(self, on: Literal["clock", "event time"]) -> Timers:
+        """The timers that call `on_timer`. Ask for them in `open`."""
+
+    def on_push(self, push: Emit) -> None:
+        """Say where `sp.push(op, md, data)` sends its batches."""
+
+    def advance(self, time: int) -> None:
+        """Move event time forward. Its effects follow the present batch."""
+
+    def input_time(self) -> int | None:
+        """The least event time of the inputs that have not ended."""
+
+    def partitions(self) -> Mapping[str, PartitionStatus]:
+        """Every partition upstream. One whose connection is lost is behind."""
+
+    def call_again(self) -> None:
+        """Have `on_resume` called before any more input is read, even across a restart."""
+
+    def run_async(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """Run a coroutine to its end on the run's own event loop."""
+
+
+class WriterContext(_Receiver, Protocol):
+    #: A side file for output that waits for its commit. The engine syncs, caps and removes it.
+    pending: Pending
+
+    @property
+    def replaying(self) -> bool:
+        """Whether the present input comes from the journal, and so was written once before."""
+
+    def request_checkpoint(self) -> None:
+        """Commit after the present batch."""
+
+    def refuse(self, reason: str, record: Any, label: Hashable) -> None:
+        """Report, from `publish`, that the destination will never take a record.
+
+        This stops the run unless `on_error="dead_letter"`. If it returns, the dead letter is
+        durable and the record must be skipped. `label` tells the record from the others of this
+        token, so that publishing twice makes one dead letter.
+        """
+
+    def reply(self, data: Any) -> None:
+        """Add to what the present `publish` call returns."""
+
+    def expose(self, variable: str, read: Callable[[], Any]) -> None:
+        """Make `run.variables[variable]` return `read()`."""

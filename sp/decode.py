@@ -1,0 +1,19 @@
+"""Steps that turn bytes into records."""
+
+from typing import TYPE_CHECKING
+
+from sp.lazy import gather
+
+if TYPE_CHECKING:
+    from sp.operators.formats.decoders import csv as csv
+    from sp.operators.formats.decoders import json as json
+    from sp.operators.formats.decoders import msgpack as msgpack
+else:
+    __getattr__ = gather(
+        globals(),
+        {
+            "csv": "formats.decoders",
+            "json": "formats.decoders",
+            "msgpack": "formats.decoders",
+        },
+    )

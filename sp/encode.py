@@ -1,0 +1,19 @@
+"""Steps that turn records into bytes."""
+
+from typing import TYPE_CHECKING
+
+from sp.lazy import gather
+
+if TYPE_CHECKING:
+    from sp.operators.formats.encoders import csv as csv
+    from sp.operators.formats.encoders import json as json
+    from sp.operators.formats.encoders import msgpack as msgpack
+else:
+    __getattr__ = gather(
+        globals(),
+        {
+            "csv": "formats.encoders",
+            "json": "formats.encoders",
+            "msgpack": "formats.encoders",
+        },
+    )

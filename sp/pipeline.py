@@ -1,0 +1,157 @@
+"""The immutable description that `|` builds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, overload
+
+from sp.errors import PipelineError
+
+
+class Chainable:
+    """Anything that can stand beside `|`."""
+
+    __iter__ = None  # `__getitem__` picks an output; it must not make this look like a sequence.
+
+    @property
+    def as_pipeline(self) -> Pipeline:
+        raise NotImplementedError
+
+    @overload
+    def __or__(self, right: Chainable) -> Pipeline: ...
+    @overload
+    def __or__(self, right: Sequence[Chainable]) -> tuple[Pipeline, ...]: ...
+    def __or__(self, right: Chainable | Sequence[Chainable]) -> Pipeline | tuple[Pipeline, ...]:
+        if isinstance(right, list | tuple):
+            return tuple(self | branch for branch in right)
+        if not isinstance(right, Chainable):
+            raise PipelineError(f"{self!r} | {_not_an_operator(right)}")
+        joined = self.as_pipeline
+        for link in right.as_pipeline.chain():
+            joined = joined.followed_by(link.operator, link.output)
+        return joined
+
+    def __ror__(self, left: object) -> Pipeline:
+        raise PipelineError(
+            f"a {type(left).__name__} cannot stand before | {self!r}; start with a reader such as "
+            "sp.read.from_iterable(...), and join several pipelines with sp.union(...)"
+        )
+
+    def __getitem__(self, output: str) -> Pipeline:
+        """One of the last operator's named outputs, such as `checked["rejected"]`."""
+        last = self.as_pipeline
+        if output not in last.operator.outputs:
+            known = ", ".join(map(repr, last.operator.outputs)) or "none"
+            raise PipelineError(f"{last.operator!r} has no output {output!r}; it has {known}")
+        return Pipeline(last.operator, last.upstream, output)
+
+
+class Operator(Chainable):
+    """What readers, steps and writers share.
+
+    An instance is a description. Each run takes a shallow copy and calls `open` on that, so
+    `__init__` holds options only, and whatever changes while running is made in `open`.
+    """
+
+    name: str | None = None
+    #: The function, path or topic that an unnamed operator is named after.
+    subject: str = ""
+    #: The named outputs besides the main one.
+    outputs: tuple[str, ...] = ()
+    #: Whether a checkpoint holds anything for this operator, so that its name must be stable.
+    stateful: bool = False
+    #: What this operator sets `md["key"]` to, if it does. Later steps' state depends on it.
+    keys_by: str | None = None
+    #: Pipelines that feed this operator besides the one to the left of `|`.
+    side_inputs: tuple[Pipeline, ...] = ()
+    takes_input = True
+    gives_output = True
+
+    def __init__(self, *, name: str | None = None) -> None:
+        if name is not None and not (isinstance(name, str) and name):
+            raise PipelineError(f"name={name!r} must be text that is not empty")
+        self.name = name
+
+    @property
+    def kind(self) -> str:
+        """What this operator is called in names and messages. Subclasses may set a string."""
+        return type(self).__name__
+
+    def shape(self) -> Mapping[str, Any]:
+        """The options that give stored state its meaning. A start that changes one is refused."""
+        return {}
+
+    def close(self) -> None:
+        """Let go of resources, after success or failure alike. Commits nothing."""
+
+    @property
+    def as_pipeline(self) -> Pipeline:
+        return Pipeline(self)
+
+    def __repr__(self) -> str:
+        return self.name or f"{self.kind}({self.subject})"
+
+
+class Pipeline(Chainable):
+    """A chain of operators. One that does not start with a reader is a reusable fragment."""
+
+    __slots__ = ("_link",)
+
+    def __init__(
+        self, operator: Operator, upstream: Pipeline | None = None, output: str | None = None
+    ) -> None:
+        self._link = operator, upstream, output
+
+    @property
+    def operator(self) -> Operator:
+        return self._link[0]
+
+    @property
+    def upstream(self) -> Pipeline | None:
+        return self._link[1]
+
+    @property
+    def output(self) -> str | None:
+        return self._link[2]
+
+    @property
+    def as_pipeline(self) -> Pipeline:
+        return self
+
+    def chain(self) -> list[Pipeline]:
+        """Every link, from the first operator to this one."""
+        links = [self]
+        while (upstream := links[-1].upstream) is not None:
+            links.append(upstream)
+        return links[::-1]
+
+    def followed_by(self, operator: Operator, output: str | None) -> Pipeline:
+        if not self.operator.gives_output:
+            raise PipelineError(
+                f"{operator!r} cannot follow the writer {self.operator!r}; to do both, keep the "
+                "pipeline before the writer in a variable and use it twice"
+            )
+        if not operator.takes_input:
+            raise PipelineError(
+                f"the reader {operator!r} cannot follow {self.operator!r}; to join two streams, "
+                "write first | sp.union(second)"
+            )
+        return Pipeline(operator, self, output)
+
+    def __repr__(self) -> str:
+        return " | ".join(
+            repr(link.operator) + (f"[{link.output!r}]" if link.output else "")
+            for link in self.chain()
+        )
+
+
+def _not_an_operator(value: object) -> str:
+    name = getattr(value, "__name__", type(value).__name__)
+    if isinstance(value, type) or str(getattr(value, "__module__", "")).startswith("sp."):
+        return f"{name}: call it, as in {name}(...)"
+    if callable(value):
+        return (
+            f"{name}: a function is not a step; write sp.map({name}) to call it on each batch, "
+            f"or sp.each({name}) on each record"
+        )
+    return f"{name}: expected a step or a writer"

@@ -1,0 +1,162 @@
+"""The three protocols: reader, step and writer.
+
+The engine calls one method of one operator at a time, though not always from the same thread, so
+operators need no locks. Times are whole nanoseconds since the epoch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sp.pipeline import Operator
+
+if TYPE_CHECKING:
+    from sp.context import Metadata, ReaderContext, StepContext, WriterContext
+
+
+class Rejection(NamedTuple):
+    """Input that a reader could not decode."""
+
+    reason: str
+    data: Any
+    offset: Any
+
+
+class Batch(NamedTuple):
+    """What a reader read from one partition."""
+
+    partition: str
+    #: `None` only moves the position.
+    data: Any
+    #: Where a restart carries on after this batch: any portable value, not changed afterwards.
+    position: Any
+    #: Added to `md`: `offset` locates the batch for people, and `offsets` each of its records.
+    metadata: Mapping[str, Any] = {}
+    #: The partition has ended.
+    last: bool = False
+    rejections: Sequence[Rejection] = ()
+
+
+class Reader(Operator):
+    """A source of partitions, each of which can be read again from a saved position.
+
+    Calls come as `open`, `partitions`, `assign` for each, then `read` over and over. Any of them
+    but `open` may raise `Unavailable` to be tried again later.
+    """
+
+    stateful = True
+    takes_input = False
+    #: Whether the input ends. A bounded reader is done once every partition gave its `last` batch.
+    bounded: bool = True
+    #: Whether input comes from outside the process. Endless outside input gets a default folder.
+    external: bool = True
+    #: If set, input arrives by `publish(callback, data)` and is journaled, and nothing is polled.
+    callback: str | None = None
+    #: Whether the journal may pickle what is published.
+    pickle: bool = False
+
+    def open(self, ctx: ReaderContext) -> None:
+        self.ctx = ctx
+
+    def partitions(self) -> Iterable[str]:
+        """The partitions that exist now. An endless reader is asked again about once a second."""
+        raise NotImplementedError
+
+    def assign(self, partition: str, position: Any) -> Any:
+        """Start on a partition at its saved position, which is `None` if it is new.
+
+        Return the position to save if it is another one, as when starting at the end.
+        """
+        raise NotImplementedError
+
+    def read(self) -> Batch | None:
+        """The next batch of any assigned partition, or `None` if there is none yet. Never waits."""
+        raise NotImplementedError
+
+    def lag(self, partition: str) -> int | None:
+        """How much is left to read: 0 when caught up, `None` when unknown or disconnected."""
+        return None
+
+    def progress(self) -> float | None:
+        """The share of a bounded input that has been read. Called from any thread."""
+        return None
+
+    def acknowledge(self, positions: Mapping[str, Any]) -> None:
+        """These positions, which moved, are now in a durable checkpoint."""
+
+
+class Step(Operator):
+    """Turns batches into batches. Whatever must survive a restart goes in the context's state."""
+
+    #: Whether this step moves its own event time with `ctx.advance`, not following its inputs'.
+    sets_event_time: bool = False
+    #: Whether a batch that comes out as long as it went in has its records in the same order.
+    keeps_order: bool = False
+
+    def open(self, ctx: StepContext) -> None:
+        self.ctx = ctx
+
+    def on_batch(self, data: Any, md: Metadata) -> None:
+        """Handle a batch from the main input. If this raises, the whole batch has failed."""
+        raise NotImplementedError
+
+    def on_side_batch(self, index: int, data: Any, md: Metadata) -> None:
+        """Handle a batch from `side_inputs[index]`."""
+        self.on_batch(data, md)
+
+    def on_timer(self, key: Hashable, time: int, tag: Hashable) -> None:
+        """A timer is due. Timers fire between batches, earliest first."""
+
+    def on_event_time(self, time: int) -> None:
+        """Event time has moved and its timers have fired. Later steps hear of it after this."""
+
+    def on_resume(self) -> None:
+        """Do the next slice of the work for which `ctx.call_again` was called."""
+
+    def on_side_end(self, index: int) -> None:
+        """`side_inputs[index]` has ended."""
+
+    def on_end(self) -> None:
+        """Every input has ended and every event timer has fired. A continued run ends again."""
+
+
+class Writer(Operator):
+    """A destination. To be exactly once, show nothing before `publish`.
+
+    Calls come as `open`, `recover`, then rounds of `write`s, `prepare` and `publish`. `recover`
+    and `publish` may raise `Unavailable` to be tried again; each try should take seconds at most.
+    Any other exception stops the run, so `write` reports a bad record with `ctx.fail`.
+    """
+
+    stateful = True
+    gives_output = False
+    #: Something that only one writer of a run may write to, such as a file.
+    destination: str | None = None
+    #: Whether this writer answers publishers, and so needs a callback reader upstream.
+    replies: bool = False
+
+    def open(self, ctx: WriterContext) -> None:
+        self.ctx = ctx
+
+    def recover(self, token: Any) -> None:
+        """Check the destination against the last token that was saved, or `None`.
+
+        If that token may not have been published, `publish` gets it next.
+        """
+
+    def write(self, data: Any, md: Metadata) -> None:
+        raise NotImplementedError
+
+    def on_end(self) -> None:
+        """The whole input has been written, and the last commit comes next."""
+
+    def prepare(self, checkpoint: int) -> Any:
+        """Make what was written durable but invisible; the engine does so for `ctx.pending`.
+
+        Return a portable token for `publish`, or `None` if there is nothing to publish.
+        """
+        return None
+
+    def publish(self, token: Any) -> None:
+        """Make the prepared output visible and durable. Doing so twice must be harmless."""

@@ -1,0 +1,27 @@
+"""Readers."""
+
+from typing import TYPE_CHECKING
+
+from sp.lazy import gather
+
+if TYPE_CHECKING:
+    from sp.operators.callback import from_callback as from_callback
+    from sp.operators.files import from_csv as from_csv
+    from sp.operators.files import from_file as from_file
+    from sp.operators.files import from_json as from_json
+    from sp.operators.iterable import from_iterable as from_iterable
+    from sp.operators.kafka import from_kafka as from_kafka
+    from sp.operators.message import Message as Message
+else:
+    __getattr__ = gather(
+        globals(),
+        {
+            "Message": "message",
+            "from_callback": "callback",
+            "from_csv": "files",
+            "from_file": "files",
+            "from_iterable": "iterable",
+            "from_json": "files",
+            "from_kafka": "kafka",
+        },
+    )

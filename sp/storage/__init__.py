@@ -1,0 +1,1 @@
+"""What a run keeps on disk: the folder, the store, cached state, the journal and pending output."""

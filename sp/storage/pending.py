@@ -1,0 +1,62 @@
+"""A writer's side file: output that is durable but not yet visible."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from sp.storage.disk import damaged, sync_folder, unwritable, write_all
+
+PENDING_CAP = 256 << 20
+
+
+class Pending:
+    """`append` in `write`, then read `size` bytes from `path` in `publish`.
+
+    Each commit has a new file, which is unlinked afterwards, so `publish` may hard-link it.
+    """
+
+    def __init__(self, locate: Callable[[], Path], on_full: Callable[[], None]) -> None:
+        self._locate, self._on_full = locate, on_full
+        self._descriptor: int | None = None
+        self.size = 0
+
+    @property
+    def path(self) -> Path:
+        return self._locate()
+
+    def append(self, data: bytes) -> None:
+        """Add bytes. Each call is a system call, so pass a batch at a time."""
+        try:
+            if self._descriptor is None:
+                self._descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+            write_all(self._descriptor, data)
+        except OSError as error:
+            raise unwritable(self.path, error) from error
+        self.size += len(data)
+        if self.size >= PENDING_CAP:
+            self._on_full()
+
+    def sync(self) -> None:
+        if self._descriptor is not None:
+            try:
+                os.fsync(self._descriptor)
+                sync_folder(self.path.parent)
+            except OSError as error:
+                raise unwritable(self.path, error) from error
+
+    def restore(self, size: int) -> None:
+        """Take up the file that an earlier process prepared."""
+        self.size = size
+        if size and not (self.path.exists() and self.path.stat().st_size == size):
+            raise damaged(self.path, f"{size} bytes of unpublished output are missing or cut")
+
+    def forget(self) -> None:
+        if self.size or self._descriptor is not None:
+            self.close()
+            self.path.unlink()
+            self.size = 0
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None

@@ -1,0 +1,27 @@
+"""Writers."""
+
+from typing import TYPE_CHECKING
+
+from sp.lazy import gather
+
+if TYPE_CHECKING:
+    from sp.operators.callback import to_caller as to_caller
+    from sp.operators.console import to_console as to_console
+    from sp.operators.files import to_csv as to_csv
+    from sp.operators.files import to_file as to_file
+    from sp.operators.files import to_json as to_json
+    from sp.operators.kafka import to_kafka as to_kafka
+    from sp.operators.variable import to_variable as to_variable
+else:
+    __getattr__ = gather(
+        globals(),
+        {
+            "to_caller": "callback",
+            "to_console": "console",
+            "to_csv": "files",
+            "to_file": "files",
+            "to_json": "files",
+            "to_kafka": "kafka",
+            "to_variable": "variable",
+        },
+    )
