@@ -1,0 +1,1 @@
+"""JSON, CSV and msgpack: cutting bytes into records, decoding them and encoding them."""

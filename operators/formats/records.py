@@ -1,0 +1,127 @@
+"""Records as JSON or msgpack. What a format cannot hold is refused, never changed."""
+
+import math
+import re
+import sys
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime, timedelta
+from typing import Any, Literal
+
+import msgspec
+
+from sp import batches
+from sp.errors import DataError, PipelineError
+
+Nan = Literal["error", "null"]
+
+_REFUSALS = (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError)
+# A msgpack float whose exponent bits are all set: NaN or an infinity.
+_PACKED_NON_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
+
+
+def encoder(format: Literal["json", "msgpack"], *, nan: Nan = "error") -> Callable[[Any], bytes]:
+    """A function that encodes one record, or raises `DataError`.
+
+    >>> encoder("json")({"price": 1.5, "size": None})
+    b'{"price":1.5,"size":null}'
+    """
+    if format not in ("json", "msgpack"):
+        raise PipelineError(f'format={format!r} must be "json" or "msgpack"')
+    return _to_msgpack if format == "msgpack" else _json_encoder(_json.encode, nan)
+
+
+def lines_encoder(nan: Nan = "error") -> Callable[[Sequence[Any]], bytes]:
+    """A function that encodes many records as JSON Lines, or raises `DataError`."""
+    return _json_encoder(_json.encode_lines, nan)
+
+
+def plain(value: Any) -> Any:
+    """The built-in equal of a NumPy or pandas value, or of a built-in type's subclass."""
+    numpy, pandas = sys.modules.get("numpy"), sys.modules.get("pandas")
+    if numpy and isinstance(value, numpy.generic | numpy.ndarray):
+        return _from_numpy(value)
+    if pandas and (value is pandas.NA or value is pandas.NaT):
+        return None
+    if isinstance(value, datetime):
+        return value.isoformat()  # Keeps the nanoseconds of a pandas Timestamp.
+    if isinstance(value, timedelta) and not getattr(value, "nanoseconds", 0):
+        return timedelta(value.days, value.seconds, value.microseconds)
+    if isinstance(value, date):
+        return date(value.year, value.month, value.day)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, deque):
+        return list(value)
+    for kind in (int, float, str, bytes):
+        if isinstance(value, kind):
+            return kind(value)
+    if batches.is_many(value):
+        return list(batches.records(value))
+    raise TypeError(f"a {type(value).__name__} is not a value that the format has")
+
+
+def _from_numpy(value: Any) -> Any:
+    kind = value.dtype.kind
+    if kind in "Mm" and value.ndim:
+        return list(value)
+    if kind in "Mm":  # `tolist` would turn nanosecond times into bare integers.
+        if str(value) == "NaT":
+            return None
+        if kind == "M":
+            return str(value)
+        if (coarse := value.astype("timedelta64[us]")) == value:
+            return coarse.item()
+    elif kind in "biuSUO" or (kind == "f" and value.dtype.itemsize <= 8):
+        return value.tolist()
+    raise TypeError(f"a NumPy {value.dtype} has no exact form")
+
+
+_json = msgspec.json.Encoder(enc_hook=plain)
+_msgpack = msgspec.msgpack.Encoder(enc_hook=plain)
+
+
+def _to_msgpack(record: Any) -> bytes:
+    try:
+        return _msgpack.encode(record)
+    except _REFUSALS as error:
+        raise DataError(f"cannot encode as msgpack: {error}") from None
+
+
+def _json_encoder(encode: Callable[[Any], bytes], nan: Nan) -> Callable[[Any], bytes]:
+    if nan not in ("error", "null"):
+        raise PipelineError(f'nan={nan!r} must be "error" or "null"')
+    strict = nan == "error"
+
+    def to_json(value: Any) -> bytes:
+        try:
+            encoded = encode(value)
+            # msgspec writes NaN as null, so only output with a null needs a closer look.
+            # `rfind` is twice as quick as `in` for so short a needle.
+            if strict and encoded.rfind(b"null") >= 0 and _may_hold_non_finite(value):
+                _refuse_non_finite(msgspec.to_builtins(value, enc_hook=plain))
+        except _REFUSALS as error:
+            raise DataError(f"cannot encode as JSON: {error}") from None
+        return encoded
+
+    return to_json
+
+
+def _may_hold_non_finite(value: Any) -> bool:
+    """msgpack keeps a float's bits, and searching those is far quicker than walking the value."""
+    try:
+        return _PACKED_NON_FINITE.search(_msgpack.encode(value)) is not None
+    except OverflowError:
+        return True
+
+
+def _refuse_non_finite(value: Any, field: object = None) -> None:
+    if isinstance(value, float) and not math.isfinite(value):
+        where = "" if field is None else f" (in {field!r})"
+        raise ValueError(f'it has no {value}{where}; use None, or nan="null" to write null')
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _refuse_non_finite(item, key)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            _refuse_non_finite(item, field)
