@@ -39,7 +39,7 @@ def records(data: Any) -> Sequence[Any]:
         return [data]
     if is_array(data):
         # `tolist` gives plain Python values, but would turn nanosecond times into integers.
-        return data.tolist() if data.ndim == 1 and data.dtype.kind in "biufSUO" else list(data)  # type: ignore[no-any-return]
+        return data.tolist() if data.ndim == 1 and data.dtype.kind in "biufSUO" else list(data)
     return tables.rows(data) if tables.is_table(data) else [data]
 
 

@@ -1,0 +1,120 @@
+"""Values as bytes that any later version can read, and that come back equal and of the same type.
+
+The bytes are msgpack. A value that msgpack has no exact type for is an array whose first item is an
+empty extension, the tag, followed by its parts. Only for our own files: never unpack outside data.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+import msgpack
+
+from sp.errors import StateError
+
+MAX_DEPTH = 200
+_ATOMS = frozenset({type(None), bool, int, float, str, bytes})
+_all_atoms = _ATOMS.issuperset
+_TAGS = [msgpack.ExtType(code, b"") for code in range(128)]
+_TUPLE, _PAIRS, _BIG_INTEGER = _TAGS[:3]
+_PICKLED = b"\xc1"  # The one byte that starts no msgpack value.
+_pack_plain = msgpack.Packer().pack  # Calls no Python code, so threads can share it.
+
+
+def pack(value: Any) -> bytes:
+    """Encode a value, or raise a `StateError` that names the type that has no portable form."""
+    lowered = value if type(value) in _ATOMS else _lower(value, 0)
+    try:
+        return _pack_plain(lowered)  # type: ignore[no-any-return]
+    except (OverflowError, UnicodeEncodeError):
+        return msgpack.packb(lowered, default=_lower_integer, unicode_errors="surrogatepass")  # type: ignore[no-any-return]
+
+
+def pack_all(values: Collection[Any]) -> list[bytes]:
+    """`pack` for each value, quicker when they are all atoms or all tuples of atoms."""
+    kinds = set(map(type, values))
+    try:
+        if kinds <= _ATOMS:
+            return list(map(_pack_plain, values))
+        if kinds == {tuple} and _all_atoms({type(item) for value in values for item in value}):
+            return [_pack_plain([_TUPLE, *value]) for value in values]
+    except (OverflowError, UnicodeEncodeError):
+        pass
+    return list(map(pack, values))
+
+
+def pack_pickled(value: Any) -> bytes:
+    import cloudpickle
+
+    try:
+        return _PICKLED + cloudpickle.dumps(value)  # type: ignore[no-any-return]
+    except Exception as error:
+        raise StateError(f"a {type(value).__name__} cannot be pickled: {error}") from error
+
+
+def pickle_in(packed: bytes) -> bytes | None:
+    """The pickle inside what `pack_pickled` made, or `None` for what `pack` made."""
+    return packed[1:] if packed[:1] == _PICKLED else None
+
+
+def unpack(packed: bytes) -> Any:
+    if (pickled := pickle_in(packed)) is not None:
+        import pickle
+
+        return pickle.loads(pickled)
+    return msgpack.unpackb(
+        packed,
+        list_hook=_raise,
+        ext_hook=_tag,
+        strict_map_key=False,
+        unicode_errors="surrogatepass",
+    )
+
+
+def _lower(value: Any, depth: int) -> Any:
+    """The value in msgpack's own types. Its packer alone would turn a bytearray into bytes."""
+    kind = type(value)
+    if kind in _ATOMS:
+        return value
+    if depth >= MAX_DEPTH:
+        raise StateError(f"the value contains itself, or is nested more than {MAX_DEPTH} deep")
+    if kind is tuple:
+        tag, parts = _TUPLE, value
+    elif kind is list:
+        tag, parts = None, value
+    elif kind is not dict:
+        from sp.portable.extensions import take_apart
+
+        code, parts = take_apart(value)
+        tag = _TAGS[code]
+    elif not _all_atoms(map(type, value)):
+        tag, parts = _PAIRS, [part for pair in value.items() for part in pair]
+    elif _all_atoms(map(type, value.values())):
+        return value
+    else:
+        return {key: _lower(item, depth + 1) for key, item in value.items()}
+    if not _all_atoms(map(type, parts)):
+        parts = [_lower(part, depth + 1) for part in parts]
+    return parts if tag is None else [tag, *parts]
+
+
+def _lower_integer(value: int) -> list[Any]:
+    return [_BIG_INTEGER, value.to_bytes(value.bit_length() // 8 + 1, signed=True)]
+
+
+def _tag(code: int, _: bytes) -> Any:
+    return _TAGS[code]
+
+
+def _raise(items: list[Any]) -> Any:
+    if not items or type(tag := items[0]) is not msgpack.ExtType:
+        return items
+    parts = items[1:]
+    if tag is _TUPLE:
+        return tuple(parts)
+    if tag is _PAIRS:
+        return dict(zip(parts[::2], parts[1::2], strict=True))
+    if tag is _BIG_INTEGER:
+        return int.from_bytes(parts[0], signed=True)
+    from sp.portable.extensions import put_together
+
+    return put_together(tag.code, parts)

@@ -1,0 +1,107 @@
+"""Users' record classes, stored by name and by field so that a class may gain fields."""
+
+import dataclasses
+import enum
+import functools
+import pkgutil
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from sp.errors import StateError
+
+is_dataclass = dataclasses.is_dataclass
+_stored: dict[str, type] = {}
+
+
+def is_enum(kind: type) -> bool:
+    return issubclass(kind, enum.Enum)
+
+
+def is_named_tuple(kind: type) -> bool:
+    return issubclass(kind, tuple) and hasattr(kind, "_asdict")
+
+
+def is_struct(kind: type) -> bool:
+    return hasattr(kind, "__struct_fields__")
+
+
+def enum_parts(member: enum.Enum) -> Sequence[Any]:
+    return _name(type(member)), member.value
+
+
+def named_tuple_parts(value: Any) -> Sequence[Any]:
+    return _name(type(value)), value._asdict()
+
+
+def struct_parts(value: Any) -> Sequence[Any]:
+    return _name(type(value)), {field: getattr(value, field) for field in value.__struct_fields__}
+
+
+def dataclass_parts(value: Any) -> Sequence[Any]:
+    names = [field.name for field in dataclasses.fields(value)]
+    fields = {name: getattr(value, name) for name in names if hasattr(value, name)}
+    return _name(type(value)), fields | getattr(value, "__dict__", {})
+
+
+def enum_from(name: str, value: Any) -> Any:
+    return _find(name)(value)
+
+
+def by_keywords(name: str, fields: dict[str, Any]) -> Any:
+    try:
+        return _find(name)(**fields)
+    except TypeError as error:
+        raise _changed(name, error) from error
+
+
+def dataclass_from(name: str, fields: dict[str, Any]) -> Any:
+    # Not by `__init__`, which would apply `__post_init__` a second time.
+    kind = _find(name)
+    value = object.__new__(kind)
+    for field in dataclasses.fields(kind):
+        if field.name in fields:
+            continue
+        if field.default_factory is not dataclasses.MISSING:
+            fields[field.name] = field.default_factory()
+        elif field.default is not dataclasses.MISSING:
+            fields[field.name] = field.default
+        elif field.init:
+            raise _changed(name, f"it has no {field.name!r}")
+    try:
+        for field_name, item in fields.items():
+            object.__setattr__(value, field_name, item)
+    except AttributeError as error:
+        raise _changed(name, error) from error
+    return value
+
+
+def _changed(name: str, problem: object) -> StateError:
+    return StateError(
+        f"a stored {name} no longer fits its class: {problem}; "
+        "keep the old fields, and give new ones a default"
+    )
+
+
+def _name(kind: type) -> str:
+    name = f"{kind.__module__}:{kind.__qualname__}"
+    _stored[name] = kind
+    return name
+
+
+def _find(name: str) -> Any:
+    with suppress(ImportError, AttributeError, ValueError):
+        return pkgutil.resolve_name(name)
+    return _stored.get(name) or _find_local(name)
+
+
+@functools.cache
+def _find_local(name: str) -> type:
+    """A class defined inside a function cannot be imported, but it can be found once it exists."""
+    waiting: list[type] = [object]
+    while waiting:
+        kind = waiting.pop()
+        if f"{getattr(kind, '__module__', '')}:{kind.__qualname__}" == name:
+            return kind
+        waiting += type.__subclasses__(kind)
+    raise StateError(f"stored state needs the class {name}, which is not defined under that name")

@@ -1,0 +1,83 @@
+"""Many values for each key, in subkey order. Adding one does not rewrite the others."""
+
+from bisect import bisect_left, insort
+from collections.abc import Hashable
+from typing import Any
+
+from sp import portable
+from sp.storage import keys
+from sp.storage.cache import Cache
+from sp.storage.store import Changes, after
+
+_REPORT_EVERY = 1 << 16
+
+
+class Buffers:
+    """Values are packed as they are put, so later changes to them are not saved."""
+
+    def __init__(self, cache: Cache, prefix: bytes) -> None:
+        self._cache, self._prefix = cache, prefix
+        self._changes: Changes = {}
+        #: For each key's prefix, the sorted addresses of its unsaved values.
+        self._added: dict[bytes, list[bytes]] = {}
+        self._weight = 0
+        cache.members.append(self)
+
+    def put(self, key: Hashable, subkey: int, value: Any, pickle: bool = False) -> None:
+        prefix = keys.address(self._prefix, key)
+        address = prefix + keys.ordered(subkey)
+        packed = portable.pack_pickled(value) if pickle else portable.pack(value)
+        if self._changes.get(address) is None:
+            insort(self._added.setdefault(prefix, []), address)
+        self._change(address, packed)
+
+    def delete(self, key: Hashable, subkey: int) -> None:
+        prefix = keys.address(self._prefix, key)
+        address = prefix + keys.ordered(subkey)
+        if self._changes.get(address) is not None:
+            added = self._added[prefix]
+            del added[bisect_left(added, address)]
+        self._change(address, None)
+
+    def scan(
+        self, key: Hashable, start: int | None = None, stop: int | None = None, limit: int = 1024
+    ) -> list[tuple[int, Any]]:
+        """The first `(subkey, value)` pairs from `start` up to but not including `stop`."""
+        prefix = keys.address(self._prefix, key)
+        low = prefix if start is None else prefix + keys.ordered(start)
+        high = after(prefix) if stop is None else prefix + keys.ordered(stop)
+        added = self._added.get(prefix, [])
+        first = bisect_left(added, low)
+        found = {at: self._changes[at] for at in added[first : first + limit] if at < high}
+        wanted = len(found) + limit
+        while len(found) < wanted:
+            page = self._cache.store.scan(low, high, limit)
+            found.update(entry for entry in page if entry[0] not in self._changes)
+            if len(page) < limit:
+                break
+            low = page[-1][0] + b"\0"
+        return [
+            (keys.from_ordered(address[len(prefix) :]), portable.unpack(packed))
+            for address, packed in sorted(found.items())[:limit]
+            if packed is not None
+        ]
+
+    def _change(self, address: bytes, packed: bytes | None) -> None:
+        self._changes[address] = packed
+        before = self._weight
+        self._weight += 200 + len(packed or b"")
+        if before // _REPORT_EVERY != self._weight // _REPORT_EVERY:
+            self._cache.on_growth()
+
+    def touched_weight(self) -> int:
+        return self._weight
+
+    def flush(self, changes: Changes) -> None:
+        changes.update(self._changes)
+        self.clear()
+
+    def age(self) -> None:
+        """Nothing clean is kept."""
+
+    def clear(self) -> None:
+        self._changes, self._added, self._weight = {}, {}, 0

@@ -1,0 +1,55 @@
+"""One memory budget over all of a run's state."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from sp.storage.store import Changes, Store
+
+
+def weight(entries: int, packed_bytes: int) -> int:
+    """Roughly the memory of live values, judged by their packed size."""
+    return 160 * entries + 4 * packed_bytes
+
+
+class Cached(Protocol):
+    def touched_weight(self) -> int:
+        """The memory of what the next checkpoint will write."""
+
+    def flush(self, changes: Changes) -> None:
+        """Add what was touched to `changes`, and take it as clean from now on."""
+
+    def age(self) -> None:
+        """Evict the clean entries that were not used since the last call."""
+
+    def clear(self) -> None:
+        """Forget everything, saved or not."""
+
+
+class Cache:
+    """A third of the budget each for touched entries and two generations of clean ones."""
+
+    def __init__(self, store: Store, budget: int, on_growth: Callable[[], None]) -> None:
+        self.store = store
+        self.members: list[Cached] = []
+        self.share = budget // 3
+        #: Members call this as they grow; the engine answers with `trim` between batches.
+        self.on_growth = on_growth
+        self.young_weight = 0
+
+    def crowded(self) -> bool:
+        """Whether so much is touched that only a checkpoint can make room."""
+        return sum(member.touched_weight() for member in self.members) > self.share
+
+    def flush(self, changes: Changes) -> None:
+        for member in self.members:
+            member.flush(changes)
+
+    def trim(self) -> None:
+        if self.young_weight > self.share:
+            self.young_weight = 0
+            for member in self.members:
+                member.age()
+
+    def clear(self) -> None:
+        for member in self.members:
+            member.clear()

@@ -1,0 +1,228 @@
+"""One value for each key, in a write-back cache."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Hashable
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from sp import portable
+from sp.errors import StateError
+from sp.storage import keys
+from sp.storage.cache import Cache, weight
+from sp.storage.store import Changes, after
+
+if TYPE_CHECKING:
+    from sp.storage.expiry import Expiry
+
+#: In `Slots.touched`, a slot that was deleted.
+ABSENT: Any = object()
+_IMMUTABLE = frozenset({type(None), bool, int, float, str, bytes})
+_SAMPLE = 4
+
+
+class Slots:
+    """Use `get`, `set` and `delete`, or in a tight loop `touched` with `claim` and `stamp`."""
+
+    def __init__(
+        self, cache: Cache, prefix: bytes, owner: str, initial: Any = None, pickle: bool = False
+    ) -> None:
+        self._cache, self._prefix, self._owner = cache, prefix, owner
+        self._initial = _copier(initial)
+        self._pickle_all = pickle
+        #: The slots that the next checkpoint writes. Always the same dict.
+        self.touched: dict[Hashable, Any] = {}
+        #: The cached keys whose values are stored as pickles.
+        self.pickled: set[Hashable] = set()
+        self.expiry: Expiry | None = None
+        self._young: dict[Hashable, Any] = {}
+        self._old: dict[Hashable, Any] = {}
+        #: While everything stored is also cached, a miss needs no read.
+        self._all_cached = not cache.store.scan(prefix, after(prefix), 1)
+        self._entry_weight = weight(1, 16)
+        self._sampled_at = 0
+        self._next_report = 1
+        cache.members.append(self)
+
+    def get(self, key: Hashable) -> Any:
+        """The slot's value or a new initial one. Changing it in place changes the slot."""
+        key, value = self._find(key)
+        stored = value is not ABSENT
+        if not stored:
+            value = self._initial()
+        if type(value) not in _IMMUTABLE:
+            self._touch(key, value)
+            if self.expiry:
+                self.expiry.watch(key, value, stored)
+        return value
+
+    def peek(self, key: Hashable) -> Any:
+        """The slot's value or `ABSENT`, for a caller who will not change it."""
+        return self._find(key)[1]
+
+    def set(self, key: Hashable, value: Any, pickle: bool = False) -> None:
+        key = keys.canonical(key)
+        self._touch(key, value)
+        if pickle:
+            self.pickled.add(key)
+        else:
+            self.pickled.discard(key)
+        if self.expiry:
+            self.expiry.stamp(key, value is not ABSENT)
+
+    def delete(self, key: Hashable) -> None:
+        self.set(key, ABSENT)
+
+    def claim(self, key: Hashable) -> tuple[Hashable, Any]:
+        """Bring a slot into `touched`; return its key there and its value or a new initial one."""
+        if type(key) not in keys.PLAIN:
+            key = keys.canonical(key)
+        touched = self.touched
+        if key in touched:
+            value = touched[key]
+        else:
+            value = self._young.pop(key, ABSENT)
+            if value is ABSENT and (self._old or not self._all_cached):
+                value = self._take_cold(key)
+            if len(touched) >= self._next_report:
+                self._report_growth()
+        if value is ABSENT:
+            value = self._initial()
+        touched[key] = value
+        return key, value
+
+    def release(self, key: Hashable) -> None:
+        """After `claim`, when nothing was written, so that a new slot does not stay for ever."""
+        if self.touched[key] is None:
+            self.touched[key] = ABSENT
+        elif self.expiry and not self.expiry.knows(key):
+            self.expiry.stamp(key, True)
+
+    def stamp(self, key: Hashable) -> None:
+        """After writing to `touched` directly, restart the slot's time to live."""
+        if self.expiry:
+            self.expiry.stamp(key, self.touched[key] is not ABSENT)
+
+    def initial(self) -> Any:
+        return self._initial()
+
+    def stored_keys(self, start: bytes, limit: int) -> tuple[list[Hashable], bytes | None]:
+        """A page of the last checkpoint's keys, from `b""` on, and where the next page starts."""
+        skip = len(self._prefix)
+        page = self._cache.store.scan(self._prefix + start, after(self._prefix), limit)
+        found = [keys.decode(address[skip + keys.GROUP_BYTES :]) for address, _ in page]
+        return found, page[-1][0][skip:] + b"\0" if len(page) == limit else None
+
+    def packed(self, key: Hashable) -> bytes | None:
+        """The slot as a checkpoint would hold it now. Runs no pickle."""
+        key = keys.canonical(key)
+        for cached in (self.touched, self._young, self._old):
+            if key in cached:
+                return self.pack(key, cached[key])
+        return self._cache.store.get(keys.address(self._prefix, key))
+
+    def pack(self, key: Hashable, value: Any) -> bytes | None:
+        return None if value is ABSENT else self.pack_value(value, key in self.pickled)
+
+    def pack_value(self, value: Any, pickle: bool) -> bytes:
+        pickle = pickle or self._pickle_all
+        try:
+            return portable.pack_pickled(value) if pickle else portable.pack(value)
+        except StateError as error:
+            advice = "" if pickle else "; give the step pickle=True to store any object"
+            raise StateError(f"cannot save the state of {self._owner!r}: {error}{advice}") from None
+
+    def _find(self, key: Hashable) -> tuple[Hashable, Any]:
+        key = keys.canonical(key)
+        if key in self.touched:
+            return key, self.touched[key]
+        if key in self._young:
+            return key, self._young[key]
+        if (value := self._take_cold(key)) is not ABSENT:
+            self._young[key] = value
+            self._cache.young_weight += self._entry_weight
+            if self._cache.young_weight > self._cache.share:
+                self._cache.on_growth()
+        return key, value
+
+    def _take_cold(self, key: Hashable) -> Any:
+        value = self._old.pop(key, ABSENT)
+        if value is not ABSENT or self._all_cached:
+            return value
+        packed = self._cache.store.get(keys.address(self._prefix, key))
+        if packed is None:
+            return ABSENT
+        if portable.pickle_in(packed) is not None and not self._pickle_all:
+            self.pickled.add(key)
+        self._entry_weight += (weight(1, len(packed)) - self._entry_weight) // 8
+        return portable.unpack(packed)
+
+    def _touch(self, key: Hashable, value: Any) -> None:
+        if key not in self.touched:
+            self._young.pop(key, None)
+            self._old.pop(key, None)
+            if len(self.touched) >= self._next_report:
+                self._report_growth()
+        self.touched[key] = value
+
+    def _report_growth(self) -> None:
+        self._next_report = len(self.touched) * 9 // 8 + 1
+        self._cache.on_growth()
+
+    def touched_weight(self) -> int:
+        count = len(self.touched)
+        if count > max(_SAMPLE * 2, self._sampled_at * 2):
+            self._sampled_at = count
+            newest = islice(reversed(self.touched.items()), _SAMPLE)
+            size = sum(len(self.pack(key, value) or b"") for key, value in newest)
+            self._entry_weight = max(self._entry_weight, weight(1, size // _SAMPLE))
+        return count * self._entry_weight
+
+    def flush(self, changes: Changes) -> None:
+        touched = self.touched
+        if not touched:
+            return
+        addresses = keys.addresses(self._prefix, touched)
+        values = self._pack_touched()
+        changes.update(zip(addresses, values, strict=True))
+        size = sum(map(len, addresses)) + sum(map(len, filter(None, values)))
+        self._entry_weight = weight(len(touched), size) // len(touched)
+        self._cache.young_weight += weight(len(touched), size)
+        if None in values:
+            self._young.update(entry for entry in touched.items() if entry[1] is not ABSENT)
+        else:
+            self._young.update(touched)
+        touched.clear()
+        self._sampled_at, self._next_report = 0, 1
+
+    def _pack_touched(self) -> list[bytes] | list[bytes | None]:
+        if not (self._pickle_all or self.pickled):
+            try:
+                return portable.pack_all(self.touched.values())
+            except StateError:
+                pass  # A deleted slot, or a value for which `pack` has the full message.
+        return [self.pack(key, value) for key, value in self.touched.items()]
+
+    def age(self) -> None:
+        if self._old:
+            self._all_cached = False
+            self.pickled.difference_update(self._old)
+        self._old, self._young = self._young, {}
+
+    def clear(self) -> None:
+        self.touched.clear()
+        self.pickled.clear()
+        self._young, self._old, self._all_cached = {}, {}, False
+
+
+def _copier(initial: Any) -> Callable[[], Any]:
+    kind = type(initial)
+    if kind in _IMMUTABLE or (kind is tuple and _IMMUTABLE.issuperset(map(type, initial))):
+        return lambda: initial
+    initial = copy.deepcopy(initial)
+    if kind in (list, set, dict):
+        items = initial.values() if kind is dict else initial
+        if _IMMUTABLE.issuperset(map(type, items)):
+            return initial.copy  # type: ignore[no-any-return]
+    return lambda: copy.deepcopy(initial)

@@ -1,0 +1,160 @@
+"""Ordered bytes that change only by atomic writes: RocksDB, or a dict while it is small."""
+
+import contextlib
+import os
+import shutil
+import weakref
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from sp.storage.disk import damaged, unwritable
+
+#: New values by address; `None` deletes.
+Changes = dict[bytes, bytes | None]
+_IN_MEMORY_BYTES = 1 << 20
+
+
+def after(prefix: bytes) -> bytes:
+    """The first address past all that start with `prefix`."""
+    kept = prefix.rstrip(b"\xff")
+    return kept[:-1] + bytes([kept[-1] + 1])
+
+
+class RocksStore:
+    def __init__(self, path: Path, *, create: bool, durable: bool = True) -> None:
+        import rocksdict
+
+        self.path, self._rocks = path, rocksdict
+        self._db: Any = self._open(create, rocksdict.AccessType.read_write())
+        self._durable = durable
+
+    def _open(self, create: bool, access: Any) -> Any:
+        rocks = self._rocks
+        tables = rocks.BlockBasedOptions()
+        tables.set_bloom_filter(10, False)
+        tables.set_block_cache(rocks.Cache(48 << 20))
+        # Filters and indexes grow with the number of keys, so they too are paged through the cache.
+        tables.set_cache_index_and_filter_blocks(True)
+        tables.set_index_type(rocks.BlockBasedIndexType.two_level_index_search())
+        tables.set_partition_filters(True)
+        tables.set_pin_top_level_index_and_filter(True)
+        options = rocks.Options(raw_mode=True)
+        options.create_if_missing(create)
+        options.set_block_based_table_factory(tables)
+        options.set_compression_type(rocks.DBCompressionType.lz4())
+        options.set_write_buffer_size(32 << 20)
+        options.set_memtable_prefix_bloom_ratio(0.05)
+        options.set_memtable_whole_key_filtering(True)
+        options.set_max_open_files(256)
+        options.set_keep_log_file_num(2)
+        options.set_max_log_file_size(1 << 20)
+        options.set_max_manifest_file_size(16 << 20)
+        # The default would answer damage in the log by quietly going back to an older checkpoint.
+        options.set_wal_recovery_mode(rocks.DBRecoveryMode.tolerate_corrupted_tail_records())
+        return self._guarded(rocks.Rdict, str(self.path), options, None, access)
+
+    def _guarded(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return call(*arguments)
+        except Exception as error:
+            text = str(error)
+            is_damage = "IO error" not in text or "No such file" in text
+            raise (damaged if is_damage else unwritable)(self.path, error) from error
+
+    def _reader(self) -> Any:
+        # State and dead letters can still be read once the run has ended and freed its folder.
+        if self._db is None:
+            self._db = self._open(False, self._rocks.AccessType.read_only(False))
+        return self._db
+
+    def get(self, address: bytes) -> bytes | None:
+        return self._guarded(self._reader().get, address)  # type: ignore[no-any-return]
+
+    def scan(self, start: bytes, stop: bytes, limit: int) -> list[tuple[bytes, bytes]]:
+        """The first entries from `start` up to but not including `stop`."""
+        bounds = self._rocks.ReadOptions()
+        bounds.set_iterate_upper_bound(stop)
+        cursor = self._reader().iter(bounds)
+        cursor.seek(start)
+        found: list[tuple[bytes, bytes]] = []
+        while len(found) < limit and cursor.valid():
+            found.append((cursor.key(), cursor.value()))
+            cursor.next()
+        self._guarded(cursor.status)
+        return found
+
+    def write(self, changes: Changes) -> None:
+        batch = self._rocks.WriteBatch(raw_mode=True)
+        ordered = sorted(changes)  # RocksDB takes sorted keys three times as fast.
+        if None in changes.values():
+            for address in ordered:
+                if (value := changes[address]) is None:
+                    batch.delete(address)
+                else:
+                    batch.put(address, value)
+        else:
+            deque(map(batch.put, ordered, map(changes.__getitem__, ordered)), maxlen=0)
+        options = self._rocks.WriteOptions()
+        options.sync = self._durable
+        options.disable_wal = not self._durable  # type: ignore[method-assign, assignment]
+        self._guarded(self._db.write, batch, options)
+
+    def close(self) -> None:
+        db, self._db = self._db, None
+        if db is not None:
+            # Every write is already in the log, so a failure here (a full disk) loses nothing.
+            with contextlib.suppress(Exception):
+                db.close()
+
+
+class ScratchStore:
+    """The store of a run with no folder. It moves to a temporary one when it grows."""
+
+    def __init__(self) -> None:
+        self._entries: dict[bytes, bytes] = {}
+        self._size = 0
+        self._spilled: RocksStore | None = None
+
+    def get(self, address: bytes) -> bytes | None:
+        return self._spilled.get(address) if self._spilled else self._entries.get(address)
+
+    def scan(self, start: bytes, stop: bytes, limit: int) -> list[tuple[bytes, bytes]]:
+        if self._spilled:
+            return self._spilled.scan(start, stop, limit)
+        return sorted(entry for entry in self._entries.items() if start <= entry[0] < stop)[:limit]
+
+    def write(self, changes: Changes) -> None:
+        if self._spilled:
+            self._spilled.write(changes)
+            return
+        for address, value in changes.items():
+            if (old := self._entries.pop(address, None)) is not None:
+                self._size -= len(address) + len(old)
+            if value is not None:
+                self._entries[address] = value
+                self._size += len(address) + len(value)
+        if self._size > _IN_MEMORY_BYTES:
+            self._spill()
+
+    def _spill(self) -> None:
+        import tempfile
+
+        path = Path(tempfile.mkdtemp(prefix="sp-state-"))
+        self._spilled = RocksStore(path, create=True, durable=False)
+        weakref.finalize(self, _discard, self._spilled, os.getpid())
+        self._spilled.write(dict(self._entries))
+        self._entries = {}
+
+    def close(self) -> None:
+        """Keeps everything, so that state can be read for as long as the run's handle lives."""
+
+
+def _discard(store: RocksStore, owner: int) -> None:
+    if os.getpid() == owner:
+        store.close()
+        shutil.rmtree(store.path, ignore_errors=True)
+
+
+Store = RocksStore | ScratchStore
