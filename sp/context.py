@@ -9,6 +9,7 @@ from typing import Any, Literal, Protocol, TypeVar
 from sp.report import Counts
 from sp.storage.buffers import Buffers
 from sp.storage.keys import OWN
+from sp.storage.keys import canonical as canonical_key
 from sp.storage.pending import Pending
 from sp.storage.slots import ABSENT, Slots
 from sp.storage.timers import Timers
@@ -27,6 +28,7 @@ __all__ = [
     "StepContext",
     "Timers",
     "WriterContext",
+    "canonical_key",
 ]
 
 T = TypeVar("T")
@@ -147,7 +149,7 @@ class WriterContext(_Receiver, Protocol):
         """
 
     def reply(self, data: Any) -> None:
-        """Add to what the present `publish` call returns."""
+        """Add to what the present `publish` call returns, or with no caller count as filtered."""
 
     def expose(self, variable: str, read: Callable[[], Any]) -> None:
         """Make `run.variables[variable]` return `read()`."""

@@ -64,6 +64,8 @@ class Operator(Chainable):
     keys_by: str | None = None
     #: Pipelines that feed this operator besides the one to the left of `|`.
     side_inputs: tuple[Pipeline, ...] = ()
+    #: Whether all inputs are alike, so that with several side inputs it needs no main one.
+    merges_inputs = False
     takes_input = True
     gives_output = True
 

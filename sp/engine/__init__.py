@@ -1,0 +1,1 @@
+"""Runs a graph, one batch at a time. Start at `loop.py` and `commit.py`."""

@@ -1,0 +1,54 @@
+"""The commit, and the recovery that finishes one that a crash interrupted."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sp.engine.core import Engine
+
+
+def commit(engine: Engine) -> None:
+    """Between two batches, so that positions, state and output are one consistent cut."""
+    engine.raise_if_failed()
+    for writer in engine.writers:  # 1. Prepare: output is durable, but invisible.
+        writer.prepare(engine.checkpoint + 1)
+    engine.probe("prepared")
+
+    engine.checkpoint += 1  # 2. Decide: after this one write, the checkpoint has happened.
+    engine.save()
+    engine.probe("decided")
+
+    _publish(engine)  # 3. Publish.
+
+    for reader in engine.readers:  # 4. Acknowledge.
+        reader.acknowledge()
+    if engine.journal is not None:
+        engine.journal.restart(engine.checkpoint)
+    engine.probe("acknowledged")
+    engine.schedule_checkpoint()
+
+
+def recover(engine: Engine) -> None:
+    """Publish what was decided, and discard what was not."""
+    for writer in engine.writers:
+        writer.recover()
+    _publish(engine)
+    if engine.durable:
+        for undecided in engine.folder.pending().iterdir():
+            undecided.unlink()
+
+
+def _publish(engine: Engine) -> None:
+    waiting = [writer for writer in engine.writers if writer.unpublished]
+    for writer in waiting:
+        writer.publish()
+        engine.probe("published")
+    if waiting:
+        # Recorded before the side files go, so that a missing one can only mean damage.
+        for writer in waiting:
+            writer.unpublished = False
+        engine.save()
+        engine.probe("forgotten")
+    for writer in engine.writers:
+        writer.forget()

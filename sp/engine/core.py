@@ -1,0 +1,227 @@
+"""A run's shared parts, and the turns that threads take on them."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from sp import clock, portable
+from sp.engine import graph, manifest
+from sp.engine.commit import commit
+from sp.engine.dead_letter_store import DeadLetterStore
+from sp.engine.failures import Failures
+from sp.engine.node import Node
+from sp.engine.options import Options
+from sp.engine.reader_node import ReaderNode
+from sp.engine.step_node import StepNode
+from sp.engine.threads import EventLoop, Gate, local, refuse_inside_step
+from sp.engine.writer_node import WriterNode
+from sp.errors import RunError
+from sp.pipeline import Operator
+from sp.protocols import Reader, Writer
+from sp.storage.cache import Cache
+from sp.storage.folder import Folder, Scratch
+from sp.storage.journal import Journal
+from sp.storage.store import Changes
+
+T = TypeVar("T")
+#: `sp.testing` puts functions here to hear of each gap in which a crash could fall.
+probes: list[Callable[[str], None]] = []
+
+
+class Engine:
+    def __init__(
+        self, vertices: list[graph.Vertex], options: Options, folder: Folder | Scratch
+    ) -> None:
+        self.options, self.folder, self.clock = options, folder, clock.current
+        self.durable = options.folder is not None
+        self.bounded = all(reader.bounded for reader in graph.readers(vertices))
+        self.gate, self.event_loop = Gate(), EventLoop(self)
+        self.started, self.stop_requested = threading.Event(), threading.Event()
+        self.wakeup, self.done = threading.Event(), threading.Event()
+        self.finish_requested = self.closed = self.completed = False
+        self.error: BaseException | None = None
+        self.error_seen = False
+        self.variables: dict[str, Callable[[], Any]] = {}
+
+        self.busy = self.publishing = self.replaying = False
+        #: Whether a stop may leave parked work for the next start: only when no input waits on it.
+        self.may_park = False
+        self.now = self.clock.wall()
+        #: The time from which input must call `catch_up` first.
+        self.due: float = -math.inf
+        #: Whether `settle` has anything to do after the present batch.
+        self.attention = True
+        self.changed = self.checkpoint_requested = False
+        self.next_checkpoint: float = math.inf
+        #: What the present publisher is owed.
+        self.replies: list[Any] = []
+        self.raised: Exception | None = None
+
+        saved = manifest.load(folder.store)
+        self.checkpoint: int = saved["checkpoint"]
+        entries = manifest.match(vertices, saved["steps"], folder.store)
+        self.cache = Cache(folder.store, options.state_cache, self.attend)
+        self.failures, self.dead_letters = Failures(self), DeadLetterStore(self, saved)
+        self.nodes: dict[str, Node[Operator]] = {}
+        for vertex in vertices:
+            self.nodes[vertex.name] = _node_class(vertex)(self, vertex, entries[vertex.name])
+        self.readers = [node for node in self.nodes.values() if isinstance(node, ReaderNode)]
+        self.steps = [node for node in self.nodes.values() if isinstance(node, StepNode)]
+        self.writers = [node for node in self.nodes.values() if isinstance(node, WriterNode)]
+        for step in self.steps:
+            upstream = all(edge.source.keeps_offsets for edge in step.inputs)
+            step.keeps_offsets = upstream and step.operator.keeps_order
+        self.journal = (
+            Journal(folder.journal, self.checkpoint) if isinstance(folder, Folder) else None
+        )
+
+    def turn(self, action: Callable[[], T]) -> T:
+        """Run `action` with the graph to ourselves. If it raises, the run has failed."""
+        refuse_inside_step("this")
+        self.gate.acquire()
+        try:
+            self.raise_if_closed()
+            local.seat.engine, self.busy = self, True
+            try:
+                return action()
+            except BaseException as error:
+                self.abort(error)
+        finally:
+            local.seat.engine, self.busy, self.may_park = None, False, False
+            self.gate.lock.release()
+        assert self.error is not None
+        raise self.error
+
+    def visit(self, action: Callable[[], T]) -> T:
+        """A turn for a thread other than the loop's, after the timers that are due."""
+
+        def on_time() -> T:
+            self.catch_up(self.clock.wall())
+            return action()
+
+        try:
+            return self.turn(on_time)
+        except BaseException as error:
+            if error is self.error:
+                self.raise_once_closed()
+            raise
+
+    def look(self, read: Callable[[], T]) -> T:
+        """Read between batches, or after the end. If `read` raises, the run goes on."""
+        if local.seat.engine is self:
+            return read()
+        refuse_inside_step("reading another run")
+        if not self.closed and self.clock.wall() >= self.due:
+            with suppress(RunError):  # It has just ended.
+                self.visit(lambda: None)
+        self.gate.acquire()
+        try:
+            if self.done.is_set() and self.folder.label() != self.folder.identity:
+                raise RunError(f"the run {self.options.name!r} has ended, and its state is gone")
+            return read()
+        finally:
+            self.gate.lock.release()
+
+    def catch_up(self, now: int) -> None:
+        """Fire what is due by `now`, each timer at its own time, as a run that kept up would."""
+        while self.due <= now:
+            self.raise_if_failed()
+            timer = min((step.next_timer() for step in self.steps), default=math.inf)
+            self.now = int(min(timer, now))
+            self.settle()
+            if self.attention:
+                break  # A stop left the rest for the next start.
+            times = (min(step.next_timer(), step.next_expiry()) for step in self.steps)
+            self.due = min(times, default=math.inf)
+        self.now = now
+
+    def settle(self) -> None:
+        """Do all that waits between two batches, earlier steps first, committing as needed."""
+        self.raise_if_failed()
+        while any(step.work() for step in self.steps):
+            self.changed = True
+            self.probe("batch")
+            self.make_room()
+            if self.may_park and self.stop_requested.is_set():
+                self.attention, self.due = True, -math.inf
+                return
+        self.make_room()
+        self.attention = False
+
+    def make_room(self) -> None:
+        # A checkpoint would drop the journal's remaining entries, and the first run needed none.
+        if not self.replaying and (
+            self.checkpoint_requested or self.checkpoint_is_due() or self.cache.crowded()
+        ):
+            commit(self)
+        self.cache.trim()
+
+    def checkpoint_is_due(self) -> bool:
+        return self.changed and self.clock.steady() >= self.next_checkpoint
+
+    def schedule_checkpoint(self) -> None:
+        self.changed = self.checkpoint_requested = False
+        self.next_checkpoint = self.clock.steady() + self.options.checkpoint_interval
+
+    def save(self) -> None:
+        """One atomic, synced write of positions, touched state, timers and writers' tokens."""
+        changes: Changes = {}
+        self.cache.flush(changes)
+        changes[manifest.ADDRESS] = portable.pack(
+            {
+                "checkpoint": self.checkpoint,
+                "steps": {name: node.saved() for name, node in self.nodes.items()},
+                "dead_letters": self.dead_letters.saved(),
+            }
+        )
+        self.folder.store.write(changes)
+        self.cache.trim()
+
+    def attend(self) -> None:
+        self.attention = True
+
+    def request_checkpoint(self) -> None:
+        self.checkpoint_requested = self.attention = True
+
+    def due_by(self, time: int) -> None:
+        if time < self.due:
+            self.due = time
+            self.wakeup.set()
+
+    def probe(self, gap: str) -> None:
+        for listener in probes:
+            listener(gap)
+
+    def abort(self, error: BaseException) -> None:
+        """Fail the run. Nothing more is committed; the loop closes it."""
+        if self.error is None:
+            self.error = error
+        self.closed = self.attention = True
+        self.due = -math.inf
+        self.wakeup.set()
+
+    def raise_if_failed(self) -> None:
+        if self.error is not None:
+            raise self.error
+
+    def raise_once_closed(self) -> None:
+        """Raise the failure when the folder is free, so that the caller can start again."""
+        self.done.wait()
+        self.error_seen = True
+        self.raise_if_failed()
+        self.raise_if_closed()
+
+    def raise_if_closed(self) -> None:
+        if self.closed:
+            how = f"failed with {self.error!r}" if self.error else "ended"
+            raise RunError(f"the run {self.options.name!r} has {how}") from self.error
+
+
+def _node_class(vertex: graph.Vertex) -> type[Node[Operator]]:
+    if isinstance(vertex.operator, Reader):
+        return ReaderNode
+    return WriterNode if isinstance(vertex.operator, Writer) else StepNode

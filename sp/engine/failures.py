@@ -1,0 +1,106 @@
+"""What happens to input that cannot be handled: the run stops, or it becomes a dead letter."""
+
+from __future__ import annotations
+
+import reprlib
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from sp import batches
+from sp.context import Metadata
+from sp.dead_letters import DeadLetter
+from sp.errors import CheckpointError, ConnectorError, DataError
+
+if TYPE_CHECKING:
+    from sp.engine.core import Engine
+    from sp.engine.node import Node
+    from sp.pipeline import Operator
+
+
+class Halt(BaseException):
+    """Unwinds a failed run past the `except Exception` of every step upstream."""
+
+
+class Failures:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._on_error = engine, engine.options.on_error
+
+    def fail(
+        self,
+        node: Node[Operator],
+        error: Exception,
+        data: Any,
+        md: Metadata,
+        index: int | None,
+        side: int,
+    ) -> None:
+        engine = self._engine
+        position = self.position(node, data, md, index)
+        goes_on = self._on_error == "dead_letter" or (engine.publishing and not self._on_error)
+        if not goes_on or isinstance(error, CheckpointError):
+            self.halt_at(node, error, position)
+        failed, rows = (data, batches.count(data)) if index is None else (data[index], 1)
+        node.counts.rejected += rows
+        letter = DeadLetter(node.name, f"{type(error).__name__}: {error}", failed, position)
+        self._keep(node, letter, md, side, index is None)
+        if engine.publishing and engine.raised is None:
+            error.add_note(f"in step {node.name!r}, {_on(position)}; it is now a dead letter")
+            engine.raised, engine.attention = error, True
+
+    def reject(
+        self, node: Node[Operator], reason: str, data: Any, position: Metadata, md: Metadata
+    ) -> None:
+        letter = DeadLetter(node.name, reason, data, position)
+        if (send := node.output("rejected")) is not None:
+            node.counts.rejected += 1
+            send([letter], {name: value for name, value in md.items() if name != "offsets"})
+        elif self._on_error == "stop" or (self._engine.bounded and not self._on_error):
+            error = DataError(
+                f'{reason}. To carry on past such records, wire the ["rejected"] output or pass '
+                'on_error="dead_letter"'
+            )
+            self.halt_at(node, error, position)
+        else:
+            node.counts.rejected += 1
+            self._keep(node, letter, md, 0, False)
+
+    def refuse(self, node: Node[Operator], reason: str, record: Any) -> None:
+        if self._on_error != "dead_letter":
+            raise ConnectorError(
+                f"{reason}: {reprlib.repr(record)}. Mend the destination and start again, or start "
+                'with on_error="dead_letter" to set the record aside'
+            )
+        node.counts.rejected += 1
+        position = {"partition": None, "offset": None}
+        self._keep(node, DeadLetter(node.name, reason, record, position), position, None, False)
+
+    def halt_at(self, node: Node[Operator], error: Exception, position: Metadata) -> NoReturn:
+        error.add_note(f"in step {node.name!r}, {_on(position)}")
+        self._engine.abort(error)
+        raise Halt
+
+    def position(
+        self, node: Node[Operator], data: Any, md: Metadata, index: int | None
+    ) -> Metadata:
+        """The record's own offset where it can still be told, else its batch's."""
+        offset, offsets = md.get("offset"), md.get("offsets")
+        lined_up = all(edge.source.keeps_offsets for edge in node.inputs)
+        if index is not None and offsets is not None and lined_up and len(offsets) == len(data):
+            offset = offsets[index]
+        return {"partition": md.get("partition"), "offset": offset}
+
+    def _keep(
+        self,
+        node: Node[Operator],
+        letter: DeadLetter,
+        md: Metadata,
+        side: int | None,
+        is_batch: bool,
+    ) -> None:
+        try:
+            self._engine.dead_letters.add(letter, md, side if node.inputs else None, is_batch)
+        except Exception as error:
+            self.halt_at(node, error, letter.position)
+
+
+def _on(position: Metadata) -> str:
+    return f"on input from {position.get('partition')!r} at offset {position.get('offset')}"

@@ -1,0 +1,101 @@
+"""Pipelines as one checked graph, in which whatever is used twice appears once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from sp.errors import PipelineError
+from sp.pipeline import Chainable, Operator, Pipeline
+from sp.protocols import Reader, Writer
+
+
+class Vertex:
+    def __init__(self, operator: Operator, inputs: list[tuple[Vertex, str | None]]) -> None:
+        self.operator = operator
+        #: Each feeding vertex and its output; the main input comes first.
+        self.inputs = inputs
+        self.name = repr(operator)
+        upstream = (reader for vertex, _ in inputs for reader in vertex.readers)
+        self.readers: list[Vertex] = list(dict.fromkeys(upstream)) or [self]
+        #: What sets `md["key"]` on the batches that arrive.
+        self.keyed_by: list[str] = sorted({key for vertex, _ in inputs for key in vertex.keying()})
+
+    def keying(self) -> list[str]:
+        return self.keyed_by if self.operator.keys_by is None else [self.operator.keys_by]
+
+
+def build(pipelines: Iterable[Any]) -> list[Vertex]:
+    """The vertices, each after all of its inputs."""
+    vertices: dict[Any, Vertex] = {}
+    placed: dict[int, Vertex] = {}
+
+    def place(pipeline: Pipeline) -> Vertex:
+        inputs: list[tuple[Vertex, str | None]] = []
+        for link in pipeline.chain():
+            if id(link) not in placed:
+                operator = link.operator
+                leads = operator.merges_inputs and len(operator.side_inputs) > 1
+                if operator.takes_input and not (inputs or leads):
+                    raise PipelineError(
+                        f"{pipeline!r} has no reader; start it with one, such as "
+                        'sp.read.from_callback("publish")'
+                    )
+                inputs += [(place(side), side.output) for side in operator.side_inputs]
+                identity = (id(operator), *inputs)
+                placed[id(link)] = vertices.setdefault(identity, Vertex(operator, inputs))
+            inputs = [(placed[id(link)], link.output)]
+        return placed[id(pipeline)]
+
+    ends = list(_flatten(pipelines))
+    if not ends:
+        raise PipelineError("sp.run needs a pipeline: sp.run(reader | step | writer)")
+    for pipeline in ends:
+        if place(pipeline).operator.gives_output:
+            raise PipelineError(
+                f"{pipeline!r} has no writer; end it with one, such as "
+                'sp.write.to_variable("out") or sp.write.to_console()'
+            )
+    graph = list(vertices.values())
+    _check_ends(graph)
+    return graph
+
+
+def readers(graph: Iterable[Vertex]) -> list[Reader]:
+    return [vertex.operator for vertex in graph if isinstance(vertex.operator, Reader)]
+
+
+def _flatten(pipelines: Iterable[Any]) -> Iterator[Pipeline]:
+    for pipeline in pipelines:
+        if isinstance(pipeline, list | tuple):
+            yield from _flatten(pipeline)
+        elif isinstance(pipeline, Chainable):
+            yield pipeline.as_pipeline
+        else:
+            raise PipelineError(
+                f"sp.run takes pipelines, as in sp.run(reader | step | writer), not {pipeline!r}"
+            )
+
+
+def _check_ends(graph: list[Vertex]) -> None:
+    callbacks = [reader.callback for reader in readers(graph) if reader.callback]
+    for callback in callbacks:
+        if callbacks.count(callback) > 1:
+            raise PipelineError(
+                f"two readers take the callback {callback!r}; keep one in a variable and use it "
+                "in both pipelines"
+            )
+    destinations = set()
+    for vertex in graph:
+        if not isinstance(writer := vertex.operator, Writer):
+            continue
+        if writer.destination is not None and writer.destination in destinations:
+            raise PipelineError(
+                f"two writers write to {writer.destination}; join their inputs with sp.union(...) "
+                "and use one"
+            )
+        destinations.add(writer.destination)
+        if writer.replies and not any(reader.callback for reader in readers(vertex.readers)):
+            raise PipelineError(
+                f"{writer!r} answers a publisher, but no sp.read.from_callback(...) feeds it"
+            )

@@ -1,0 +1,134 @@
+"""A run from start to end: recover, read until there is no more or a stop, commit, close."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+
+from sp.engine import manifest
+from sp.engine.commit import commit, recover
+from sp.engine.core import Engine
+from sp.engine.publishing import replay_journal
+from sp.errors import Unavailable
+from sp.units import SECOND
+
+log = logging.getLogger("sp")
+#: Readers with nothing to give are asked ever more slowly, between these many seconds apart.
+_QUICKEST_POLL, _SLOWEST_POLL = 0.001, 0.02
+
+
+def drive(engine: Engine, on_open: Callable[[], None], on_close: Callable[[], None]) -> None:
+    """Never raises: a failure is left in `engine.error`."""
+    opened = ExitStack()
+    try:
+        engine.turn(partial(_start, engine, opened, on_open))
+        engine.started.set()
+        pause = _QUICKEST_POLL
+        while not (engine.stop_requested.is_set() or _input_has_ended(engine)):
+            engine.wakeup.clear()
+            if engine.turn(partial(_read_each, engine)):
+                pause = _QUICKEST_POLL
+            elif not (engine.stop_requested.is_set() or _input_has_ended(engine)):
+                engine.wakeup.wait(_time_to_sleep(engine, pause))
+                pause = min(pause * 1.5, _SLOWEST_POLL)
+        engine.turn(partial(_end, engine))
+    except BaseException as error:
+        engine.abort(error)
+    finally:
+        _close(engine, opened)
+        on_close()
+        engine.done.set()
+        engine.started.set()
+
+
+def _start(engine: Engine, opened: ExitStack, on_open: Callable[[], None]) -> None:
+    for node in reversed(engine.nodes.values()):  # A node's edges need its consumers open.
+        with node.blamed("opening"):
+            node.open()
+        opened.callback(node.operator.close)
+    for writer in engine.writers:
+        opened.callback(writer.pending.close)
+    on_open()
+    recover(engine)
+    replay_journal(engine)
+    for reader in engine.readers:
+        if reader.polled:
+            reader.poll(read=False)
+    commit(engine)
+    engine.catch_up(engine.clock.wall())
+
+
+def _read_each(engine: Engine) -> bool:
+    """Give every reader one batch's worth of time. Say whether any had one."""
+    engine.may_park = engine.durable
+    engine.make_room()
+    any_read = False
+    for reader in engine.readers:
+        engine.catch_up(engine.clock.wall())
+        if reader.polled and not engine.stop_requested.is_set():
+            if reader.poll():
+                any_read = True
+                engine.probe("batch")
+            if engine.attention:
+                engine.settle()
+    return any_read
+
+
+def _input_has_ended(engine: Engine) -> bool:
+    """`finish` cuts endless input off, but lets bounded input run to its end."""
+    return all(
+        reader.ended or (engine.finish_requested and not reader.operator.bounded)
+        for reader in engine.readers
+    )
+
+
+def _time_to_sleep(engine: Engine, pause: float) -> float:
+    until_checkpoint = engine.next_checkpoint - engine.clock.steady()
+    if until_checkpoint <= 0:  # It had nothing to save.
+        until_checkpoint = engine.options.checkpoint_interval
+    seconds = min(until_checkpoint, engine.due - engine.clock.wall(), SECOND) / SECOND
+    if any(reader.polled for reader in engine.readers):
+        seconds = min(seconds, pause)
+    return max(seconds, _QUICKEST_POLL)
+
+
+def _end(engine: Engine) -> None:
+    whole = _input_has_ended(engine)
+    if whole or not engine.durable:  # With nowhere to save what steps hold, they emit it.
+        engine.catch_up(engine.clock.wall())
+        for reader in engine.readers:
+            reader.end()
+        engine.settle()
+        if whole or not engine.bounded:
+            for writer in engine.writers:
+                writer.end()
+            engine.completed = whole
+    commit(engine)
+    engine.closed, engine.due = True, -math.inf
+
+
+def _close(engine: Engine, opened: ExitStack) -> None:
+    with engine.gate.lock:
+        if engine.durable and isinstance(engine.error, Unavailable):
+            log.warning("stopped while %s; the next start publishes what is pending", engine.error)
+            engine.error = None
+        try:
+            with ExitStack() as rest:
+                rest.callback(engine.folder.close)
+                if engine.journal is not None:
+                    rest.callback(engine.journal.close)
+                if engine.durable:
+                    rest.callback(_show_last_checkpoint, engine)
+                rest.callback(engine.event_loop.close)
+                opened.close()
+        except Exception as error:
+            engine.abort(error)
+
+
+def _show_last_checkpoint(engine: Engine) -> None:
+    """Free the cache; what is read from an ended run then comes from its folder."""
+    engine.cache.clear()
+    engine.dead_letters.restore(manifest.load(engine.folder.store))

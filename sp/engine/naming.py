@@ -1,0 +1,44 @@
+"""Unique names. State belongs to a name, so one that holds any never depends on position."""
+
+from collections import Counter
+
+from sp.engine.graph import Vertex
+from sp.errors import PipelineError
+
+
+def assign_names(graph: list[Vertex], durable: bool) -> None:
+    named = [vertex for vertex in graph if vertex.operator.name]
+    for name, uses in Counter(vertex.name for vertex in named).items():
+        if uses > 1:
+            raise PipelineError(
+                f"the name {name!r} is used by {uses} steps; give each its own, or leave name= "
+                "out of a fragment that is used more than once"
+            )
+    taken = {vertex.name for vertex in named}
+    stateful = [v for v in graph if not v.operator.name and v.operator.stateful]
+    stateless = [v for v in graph if not v.operator.name and not v.operator.stateful]
+    if durable:
+        _tell_apart(stateful, taken)
+    for vertex in stateful + stateless:
+        plain, number = vertex.name, 1
+        while vertex.name in taken:
+            number += 1
+            vertex.name = f"{plain} #{number}"
+        taken.add(vertex.name)
+
+
+def _tell_apart(stateful: list[Vertex], taken: set[str]) -> None:
+    """Steps with one default name are told apart by their readers, or else refused."""
+    for vertex in _clashing(stateful, taken):
+        if vertex.inputs:
+            vertex.name += " of " + ", ".join(sorted(reader.name for reader in vertex.readers))
+    for vertex in _clashing(stateful, taken):
+        raise PipelineError(
+            f"more than one step would be called {vertex.operator!r}, and a checkpoint could not "
+            "tell whose state is whose; give each a name="
+        )
+
+
+def _clashing(vertices: list[Vertex], taken: set[str]) -> list[Vertex]:
+    uses = Counter(vertex.name for vertex in vertices)
+    return [vertex for vertex in vertices if uses[vertex.name] > 1 or vertex.name in taken]

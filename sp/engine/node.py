@@ -1,0 +1,131 @@
+"""An operator in a run: its context, its counts and the edges that carry its batches."""
+
+from __future__ import annotations
+
+import copy
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+
+from sp import batches
+from sp.context import Emit, Metadata
+from sp.engine import manifest
+from sp.engine.graph import Vertex
+from sp.pipeline import Operator
+from sp.report import Counts
+from sp.storage.slots import Slots
+
+if TYPE_CHECKING:
+    from sp.engine.core import Engine
+
+Kind = TypeVar("Kind", bound=Operator, covariant=True)
+
+
+class Edge:
+    """One output of a node, and the inputs that it feeds."""
+
+    __slots__ = ("consumers", "rows", "source")
+
+    def __init__(self, source: Node[Operator]) -> None:
+        self.source = source
+        self.consumers: list[tuple[Node[Operator], int]] = []
+        self.rows = 0
+
+    def sender(self) -> Emit:
+        """The function that sends a batch. The consumers must be open."""
+        if len(self.consumers) == 1:
+            return self._to_one(*self.consumers[0])
+        branches = [(node, index, node.receiver(index)) for node, index in self.consumers]
+
+        def fan_out(data: Any, md: Metadata) -> None:
+            self.rows += batches.count(data)
+            for remaining, (node, index, receive) in enumerate(branches, 1 - len(branches)):
+                own_data, own_md = (batches.snapshot(data), dict(md)) if remaining else (data, md)
+                try:
+                    receive(own_data, own_md)
+                except Exception as error:
+                    node.on_raise(error, own_data, own_md, index)
+
+        return fan_out
+
+    def _to_one(self, node: Node[Operator], index: int) -> Emit:
+        receive, singles, count = node.receiver(index), batches.SINGLES, batches.count
+
+        def send(data: Any, md: Metadata) -> None:
+            self.rows += 1 if type(data) in singles else count(data)
+            try:
+                receive(data, md)
+            except Exception as error:
+                node.on_raise(error, data, md, index)
+
+        return send
+
+
+class Node(Generic[Kind]):
+    def __init__(self, engine: Engine, vertex: Vertex, entry: manifest.Entry) -> None:
+        self.engine, self.vertex, self.entry = engine, vertex, entry
+        self.operator = cast(Kind, copy.copy(vertex.operator))
+        self.name, self.run_name = vertex.name, engine.options.name
+        self.identity, self.fresh = engine.folder.identity, engine.options.fresh
+        self.durable, self.bounded = engine.durable, engine.bounded
+        self.resumed = "counts" in entry
+        self.log = logging.getLogger(f"sp.{self.operator.kind}")
+        self.counts = Counts(**entry.get("counts", {}))
+        self.edges = {output: Edge(self) for output in (None, *self.operator.outputs)}
+        self.inputs = [engine.nodes[source.name].edges[output] for source, output in vertex.inputs]
+        for index, edge in enumerate(self.inputs):
+            edge.consumers.append((self, index))
+        self._senders: dict[str, Emit] = {}
+        self.ended = False
+        #: The event time that later steps may rely on.
+        self.released: int | None = entry.get("released")
+        #: Whether `md["offsets"]` still lines up with the records that this node sends.
+        self.keeps_offsets = True
+
+    def open(self) -> None:
+        raise NotImplementedError
+
+    def receiver(self, index: int) -> Emit:
+        raise NotImplementedError
+
+    def work(self) -> bool:
+        """Do a slice of what waits between batches, and say whether there was any."""
+        return False
+
+    def output(self, name: str) -> Emit | None:
+        if name not in self._senders and name in self.edges and self.edges[name].consumers:
+            self._senders[name] = self.edges[name].sender()
+        return self._senders.get(name)
+
+    def on_raise(self, error: Exception, data: Any, md: Metadata, side: int) -> None:
+        self.engine.failures.fail(self, error, data, md, None, side)
+
+    def fail(self, error: Exception, data: Any, md: Metadata, index: int | None = None) -> None:
+        self.engine.failures.fail(self, error, data, md, index, 0)
+
+    @contextmanager
+    def blamed(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            error.add_note(f"in step {self.name!r}, {doing}")
+            raise
+
+    def new_slots(self, scope: str, initial: Any = None, pickle: bool = False) -> Slots:
+        prefix = manifest.prefix(self.entry, scope)
+        return Slots(self.engine.cache, prefix, self.name, initial, pickle)
+
+    def total_counts(self) -> Counts:
+        """Rows are counted once, on the edges, and added to the earlier starts' here."""
+        total = Counts(**self.counts.as_dict())
+        total.rows_in += sum(edge.rows for edge in self.inputs)
+        total.rows_out += self.edges[None].rows
+        if not self.operator.takes_input:
+            total.rows_in = total.rows_out + total.rejected + total.filtered
+        if not self.operator.gives_output:
+            total.rows_out = total.processed
+        return total
+
+    def saved(self) -> manifest.Entry:
+        return self.entry | {"counts": self.total_counts().as_dict(), "released": self.released}

@@ -1,0 +1,16 @@
+"""A run's options, checked and in the engine's units."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+OnError = Literal["stop", "dead_letter"] | None
+
+
+class Options(NamedTuple):
+    name: str
+    folder: Path | None
+    fresh: bool
+    checkpoint_interval: int
+    on_error: OnError
+    state_cache: int
+    dead_letter_limit: int

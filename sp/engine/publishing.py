@@ -1,0 +1,160 @@
+"""Input from callers: run on their thread, then journaled, under one lock."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from sp import batches, portable
+from sp.engine.core import Engine
+from sp.engine.reader_node import ReaderNode
+from sp.engine.step_node import StepNode
+from sp.engine.threads import local, refuse_inside_step
+from sp.errors import DataError, StateError
+from sp.storage import keys
+from sp.storage.journal import JOURNAL_CAP, frame
+from sp.storage.slots import Slots
+
+# A journal entry is the time, the kind and the name of its target, and packed data.
+_INPUT, _SET, _DELETE = range(3)
+
+
+def publisher(engine: Engine, reader: ReaderNode) -> Callable[[Any], Any]:
+    """`Engine.turn` written out in one function, because each call here costs a tenth more."""
+    gate, journal, wall = engine.gate, engine.journal, engine.clock.wall
+    try_lock, unlock = gate.lock.acquire, gate.lock.release
+    callback, edge, earlier_rows = (
+        reader.operator.callback,
+        reader.edges[None],
+        reader.counts.rows_out,
+    )
+    pack = portable.pack_pickled if reader.operator.pickle else portable.pack
+
+    def publish(data: Any) -> Any:
+        seat = local.seat
+        if seat.engine is not None:
+            refuse_inside_step("publish")
+        if journal is not None:
+            try:
+                packed = pack(data)
+            except StateError as error:
+                raise _not_journaled(callback, error) from None
+        if not try_lock(False):
+            gate.acquire()
+        try:
+            if engine.closed:
+                engine.raise_if_closed()
+            now = wall()
+            if journal is not None:
+                entry = frame(now, _INPUT, callback, packed)
+            seat.engine, engine.busy = engine, True
+            try:
+                if now >= engine.due:
+                    engine.catch_up(now)
+                engine.now = now
+                engine.publishing = engine.changed = True
+                reader.emit(data, {"partition": callback, "offset": earlier_rows + edge.rows})
+                if journal is not None:
+                    _append(engine, entry)
+                if not engine.attention:
+                    return None
+                engine.settle()
+                replies, outcome = engine.replies, engine.raised
+                engine.replies, engine.raised = [], None
+            except BaseException as error:
+                engine.abort(error)
+                outcome = None
+            failure = engine.error
+        finally:
+            seat.engine = None
+            engine.busy = engine.publishing = False
+            unlock()
+        if failure is not None:
+            engine.raise_once_closed()
+        if outcome is not None:
+            raise outcome
+        return batches.join(replies) if replies else None
+
+    return publish
+
+
+def change_state(engine: Engine, step: StepNode, key: Hashable, packed: bytes | None) -> None:
+    """Set or delete a slot from outside the pipeline, as durably as a publish."""
+    packed_key = portable.pack([] if key is keys.OWN else [keys.canonical(key)])
+    kind, change = (_DELETE, packed_key) if packed is None else (_SET, _pair(packed_key, packed))
+
+    def apply() -> None:
+        _apply(state_of(step), kind, change)
+        engine.changed = True
+        if engine.journal is not None:
+            _append(engine, frame(engine.now, kind, step.name, change))
+        engine.settle()
+
+    engine.visit(apply)
+
+
+def state_of(step: StepNode) -> Slots:
+    if step.handle.slots is None:
+        raise StateError(f"the step {step.name!r} keeps no state; give it state=")
+    return step.handle.slots
+
+
+def replay_journal(engine: Engine) -> None:
+    """Run again what was published after the last checkpoint, at the times it first arrived."""
+    if engine.journal is None:
+        return
+    readers = {reader.operator.callback: reader for reader in engine.readers}
+    steps = {step.name: step for step in engine.steps}
+    _set_replaying(engine, True)
+    for time, kind, name, packed in engine.journal.entries():
+        if name not in (readers if kind == _INPUT else steps):
+            raise StateError(
+                f"the journal holds input for {name!r}, which is no longer in the pipeline; start "
+                "once with it and stop, or discard all state with fresh=True (--fresh)"
+            )
+        engine.catch_up(time)
+        if kind == _INPUT:
+            engine.publishing, reader = True, readers[name]
+            md = {"partition": name, "offset": reader.counts.rows_out + reader.edges[None].rows}
+            reader.emit(portable.unpack(packed), md)
+        else:
+            _apply(state_of(steps[name]), kind, packed)
+        if engine.attention:
+            engine.settle()
+        engine.publishing, engine.replies, engine.raised = False, [], None
+    _set_replaying(engine, False)
+    engine.attention, engine.due = True, float("-inf")
+
+
+def _set_replaying(engine: Engine, replaying: bool) -> None:
+    engine.replaying = replaying
+    for writer in engine.writers:
+        writer.replaying = replaying
+
+
+def _append(engine: Engine, entry: bytes) -> None:
+    assert engine.journal is not None
+    if engine.error is not None:
+        raise engine.error
+    if engine.journal.append(entry) > JOURNAL_CAP:
+        engine.request_checkpoint()
+
+
+def _pair(packed_key: bytes, packed: bytes) -> bytes:
+    return portable.pack([packed_key, packed])
+
+
+def _apply(slots: Slots, kind: int, change: bytes) -> None:
+    packed_key, packed = (change, None) if kind == _DELETE else portable.unpack(change)
+    (key,) = portable.unpack(packed_key) or [keys.OWN]
+    if packed is None:
+        slots.delete(key)
+    else:
+        slots.set(key, portable.unpack(packed), portable.pickle_in(packed) is not None)
+
+
+def _not_journaled(callback: str | None, error: StateError) -> DataError:
+    return DataError(
+        f"cannot journal what was published to {callback!r}: {error}; publish plain data, or give "
+        "from_callback pickle=True"
+    )

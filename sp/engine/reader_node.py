@@ -1,0 +1,122 @@
+"""Drives a reader: finds its partitions, reads them and keeps their positions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sp.context import PartitionStatus
+from sp.engine.node import Node
+from sp.engine.retry import Backoff
+from sp.errors import Unavailable
+from sp.protocols import Batch, Reader
+from sp.units import SECOND
+
+_PAGE = 1024
+
+
+class ReaderNode(Node[Reader]):
+    def open(self) -> None:
+        self.emit = self.edges[None].sender()
+        self._saved_positions = self.new_slots("positions")
+        self.positions = self._load_positions()
+        self._unacknowledged: dict[str, Any] = {}
+        #: Each assigned partition, and whether it has ended.
+        self._assigned: dict[str, bool] = {}
+        self._unfinished = 0
+        self._next_listing: float = 0
+        self._backoff = Backoff(self)
+        self.operator.open(self)
+
+    def _load_positions(self) -> dict[str, Any]:
+        positions: dict[str, Any] = {}
+        start: bytes | None = b""
+        while start is not None:
+            partitions, start = self._saved_positions.stored_keys(start, _PAGE)
+            positions.update((str(p), self._saved_positions.peek(p)) for p in partitions)
+        return positions
+
+    @property
+    def polled(self) -> bool:
+        return self.operator.callback is None and not self.ended
+
+    def wake(self) -> None:
+        self.engine.wakeup.set()
+
+    def poll(self, read: bool = True) -> bool:
+        """Read one batch and run it through the graph. Say whether there was one."""
+        if not self._backoff.ready():
+            return False
+        try:
+            with self.blamed("reading"):
+                self._find_partitions()
+                batch = self.operator.read() if read and self._expects_more() else None
+        except Unavailable as error:
+            self._backoff.failed(error)
+            return False
+        self._backoff.succeeded()
+        if batch is not None:
+            self._deliver(batch)
+        if not self._expects_more():
+            self.end()
+        return batch is not None
+
+    def _expects_more(self) -> bool:
+        return self._unfinished > 0 or not self.operator.bounded
+
+    def _find_partitions(self) -> None:
+        now = self.engine.clock.steady()
+        if now < self._next_listing:
+            return
+        for partition in list(self.operator.partitions()):
+            if partition not in self._assigned:
+                start = self.operator.assign(partition, self.positions.get(partition))
+                self._assigned[partition] = False
+                self._unfinished += 1
+                if start is not None:
+                    self._move(partition, start)
+        self._next_listing = float("inf") if self.operator.bounded else now + SECOND
+
+    def _deliver(self, batch: Batch) -> None:
+        self.engine.changed = True
+        for reason, data, offset in batch.rejections:
+            position = {"partition": batch.partition, "offset": offset}
+            self.engine.failures.reject(self, reason, data, position, dict(position))
+        if batch.data is not None:
+            self.emit(batch.data, {"partition": batch.partition, "offset": None, **batch.metadata})
+        self._move(batch.partition, batch.position)
+        if batch.last and not self._assigned[batch.partition]:
+            self._assigned[batch.partition] = True
+            self._unfinished -= 1
+
+    def _move(self, partition: str, position: Any) -> None:
+        if position != self.positions.get(partition):
+            self.positions[partition] = self._unacknowledged[partition] = position
+            self._saved_positions.set(partition, position)
+            self.engine.changed = True
+
+    def end(self) -> None:
+        self.ended = self.engine.attention = True
+
+    def statuses(self) -> dict[str, PartitionStatus]:
+        if (callback := self.operator.callback) is not None:
+            return {callback: "ended" if self.ended else "caught up"}
+        if not self._next_listing:
+            return {self.name: "ended" if self.ended else "behind"}
+        return {partition: self._status(partition) for partition in self._assigned}
+
+    def _status(self, partition: str) -> PartitionStatus:
+        if self.ended or self._assigned[partition]:
+            return "ended"
+        connected = not self._backoff.failing
+        return "caught up" if connected and self.operator.lag(partition) == 0 else "behind"
+
+    def acknowledge(self) -> None:
+        if not (self._unacknowledged and self.durable):
+            return
+        try:
+            with self.blamed("acknowledging"):
+                self.operator.acknowledge(self._unacknowledged)
+        except Unavailable as error:
+            self._backoff.failed(error)
+        else:
+            self._unacknowledged = {}

@@ -1,0 +1,87 @@
+"""Which run a thread is inside, and whose turn it is."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from sp.errors import RunError
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from sp.engine.core import Engine
+
+T = TypeVar("T")
+
+
+class Seat:
+    """A plain object, since its attribute is far quicker to set than a thread-local's."""
+
+    __slots__ = ("engine",)
+
+    def __init__(self) -> None:
+        self.engine: Engine | None = None
+
+
+class _Local(threading.local):
+    def __init__(self) -> None:
+        self.seat = Seat()
+
+
+local = _Local()
+
+
+def refuse_inside_step(action: str) -> None:
+    if local.seat.engine is not None:
+        raise RunError(
+            f"{action} cannot be called from inside a step, where it would wait for itself; "
+            "return or sp.push the data, or call it from another thread"
+        )
+
+
+class Gate:
+    """A lock that a busy holder cannot take straight back from a thread that is waiting."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self._turnstile = threading.Lock()
+
+    def acquire(self) -> None:
+        with self._turnstile:
+            self.lock.acquire()
+
+    def reset(self) -> None:
+        """After a fork, when the threads that held the locks are gone."""
+        for lock in (self.lock, self._turnstile):
+            if lock.locked():
+                lock.release()
+
+
+class EventLoop:
+    """The run's own asyncio loop, on a thread that starts with the first coroutine."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        import asyncio
+
+        if self._loop is None:
+            self._loop = asyncio.new_event_loop()
+            threading.Thread(target=self._serve, name="sp-asyncio", daemon=True).start()
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+    def _serve(self) -> None:
+        import asyncio
+
+        local.seat.engine = self._engine
+        assert self._loop is not None
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:  # type: ignore[arg-type, return-value]
+            runner.get_loop().run_forever()
+
+    def close(self) -> None:
+        if self._loop is not None:
+            self._loop.call_soon_threadsafe(self._loop.stop)

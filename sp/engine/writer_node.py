@@ -1,0 +1,90 @@
+"""Drives a writer through the stages of a commit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any
+
+from sp import batches
+from sp.context import Emit, Metadata
+from sp.engine import manifest
+from sp.engine.node import Node
+from sp.engine.retry import Backoff
+from sp.protocols import Writer
+from sp.storage.pending import Pending
+
+
+class WriterNode(Node[Writer]):
+    def open(self) -> None:
+        self.replaying = False
+        self._token = self.entry.get("token")
+        self.unpublished: bool = self.entry.get("unpublished", False)
+        self._refused: set[Hashable] = self.entry.get("refused", set())
+        self._pending_for = self.engine.checkpoint + (not self.unpublished)
+        self.pending = Pending(self._pending_path, self.request_checkpoint)
+        if self.unpublished:
+            self.pending.restore(self.entry["pending"])
+        self._backoff = Backoff(self)
+        self.operator.open(self)
+
+    def _pending_path(self) -> Path:
+        return self.engine.folder.pending() / f"{self.entry['id']}-{self._pending_for}"
+
+    def receiver(self, index: int) -> Emit:
+        return self.operator.write
+
+    def on_raise(self, error: Exception, data: Any, md: Metadata, side: int) -> None:
+        self.engine.failures.halt_at(self, error, md)
+
+    def request_checkpoint(self) -> None:
+        self.engine.request_checkpoint()
+
+    def refuse(self, reason: str, record: Any, label: Hashable) -> None:
+        if label not in self._refused:
+            self.engine.failures.refuse(self, reason, record)
+            self._refused.add(label)
+            self.engine.save()
+
+    def reply(self, data: Any) -> None:
+        if self.engine.publishing:
+            self.engine.replies.append(data)
+            self.engine.attention = True
+        else:
+            self.counts.filtered += batches.count(data)
+
+    def expose(self, variable: str, read: Callable[[], Any]) -> None:
+        self.engine.variables[variable] = read
+
+    def recover(self) -> None:
+        with self.blamed("recovering"):
+            self._backoff.insist(lambda: self.operator.recover(self._token))
+
+    def end(self) -> None:
+        with self.blamed("at the end of its input"):
+            self.operator.on_end()
+
+    def prepare(self, checkpoint: int) -> None:
+        with self.blamed("preparing its output"):
+            token = self.operator.prepare(checkpoint)
+            if self.durable:
+                self.pending.sync()
+        if token is not None:
+            self._token, self.unpublished, self._refused = token, True, set()
+
+    def publish(self) -> None:
+        if self.unpublished:
+            with self.blamed("publishing its output"):
+                self._backoff.insist(lambda: self.operator.publish(self._token))
+
+    def forget(self) -> None:
+        self.pending.forget()
+        self._pending_for = self.engine.checkpoint + 1
+
+    def saved(self) -> manifest.Entry:
+        return super().saved() | {
+            "token": self._token,
+            "unpublished": self.unpublished,
+            "pending": self.pending.size,
+            "refused": self._refused,
+        }

@@ -1,0 +1,1 @@
+"""Starting runs, finding the live ones, and the handle that users hold."""

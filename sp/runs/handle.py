@@ -1,0 +1,194 @@
+"""What `sp.run` returns."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from sp.engine import loop
+from sp.engine.commit import commit
+from sp.engine.core import Engine
+from sp.engine.publishing import publisher
+from sp.engine.step_node import StepNode
+from sp.engine.threads import refuse_inside_step
+from sp.errors import StateError
+from sp.report import Report
+from sp.runs import registry
+from sp.runs.letters import DeadLetters
+from sp.runs.signals import stopping_on_signals
+
+log = logging.getLogger("sp")
+
+
+class Run:
+    """A running or ended pipeline. Leaving a `with` block stops it."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.name = engine.options.name
+        self.folder: Path | None = engine.options.folder
+        self.variables = registry.Variables(engine.variables)
+        self.dead_letters = DeadLetters(engine)
+        self.callbacks: dict[str, Callable[[Any], Any]] = {
+            reader.operator.callback: publisher(engine, reader)
+            for reader in engine.readers
+            if reader.operator.callback is not None
+        }
+        self._waiters = 0
+        self._on_done: list[Callable[[], object]] = []
+
+    @property
+    def live(self) -> bool:
+        return not self.engine.done.is_set()
+
+    @property
+    def report(self) -> Report:
+        """Each step's rows in, out, filtered and rejected, over all starts of the folder."""
+        return Report({name: node.total_counts() for name, node in self.engine.nodes.items()})
+
+    @property
+    def progress(self) -> float | None:
+        """The share of the input that has been read, if every reader knows it."""
+        if not (self.engine.bounded and self.engine.started.is_set()):
+            return None
+        shares = [1.0 if r.ended else r.operator.progress() for r in self.engine.readers]
+        known = [share for share in shares if share is not None]
+        return sum(known) / len(known) if len(known) == len(shares) else None
+
+    def step(self, name: str) -> Mapping[str, Any]:
+        """An `op` for `sp.state`, for when several runs have a step of this name."""
+        if not isinstance(self.engine.nodes.get(name), StepNode):
+            known = [step.name for step in self.engine.steps]
+            raise StateError(f"the run {self.name!r} has no step {name!r}; it has {known}")
+        return {"name": name, "run": self}
+
+    def publish(self, callback: str, data: Any) -> Any:
+        """As `sp.publish`, for this run's callbacks."""
+        if callback not in self.callbacks:
+            raise registry.no_such_callback(callback, self.callbacks)
+        return self.callbacks[callback](data)
+
+    def checkpoint(self) -> None:
+        """Commit now."""
+        refuse_inside_step("checkpoint")
+        self.engine.visit(lambda: commit(self.engine))
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Block until the run ends, and raise what it failed with. `False` means it timed out.
+
+        On the main thread, SIGTERM and SIGINT stop the run.
+        """
+        refuse_inside_step("wait")
+        self._waiters += 1
+        try:
+            with stopping_on_signals(_stop_all):
+                ended = self.engine.done.wait(timeout)
+        finally:
+            self._waiters -= 1
+        if ended:
+            self.engine.error_seen = True
+            self.engine.raise_if_failed()
+        return ended
+
+    def stop(self) -> None:
+        """Commit and end. What steps hold is saved or, with no checkpoint folder, emitted."""
+        refuse_inside_step("stop")
+        self.request_stop()
+        self._join()
+
+    def finish(self) -> None:
+        """End the input, so that steps emit what they hold, then commit and end."""
+        refuse_inside_step("finish")
+        self.engine.finish_requested = True
+        self.engine.wakeup.set()
+        self._join()
+
+    def request_stop(self) -> None:
+        """Begin to stop, without waiting. Safe in a signal handler or a step."""
+        self.engine.stop_requested.set()
+        self.engine.wakeup.set()
+
+    def _join(self) -> None:
+        self._waiters += 1
+        self.engine.done.wait()
+        if not self.engine.error_seen:
+            self.engine.error_seen = True
+            self.engine.raise_if_failed()
+
+    async def publish_async(self, callback: str, data: Any) -> Any:
+        return await registry.in_thread("publish", self.publish, callback, data)
+
+    async def checkpoint_async(self) -> None:
+        await registry.in_thread("checkpoint", self.checkpoint)
+
+    async def stop_async(self) -> None:
+        await registry.in_thread("stop", self.stop)
+
+    async def finish_async(self) -> None:
+        await registry.in_thread("finish", self.finish)
+
+    async def wait_async(self) -> None:
+        """Holds no thread, and cancelling it leaves the run going."""
+        import asyncio
+
+        refuse_inside_step("wait")
+        ended, event_loop = asyncio.Event(), asyncio.get_running_loop()
+
+        def notify() -> None:
+            event_loop.call_soon_threadsafe(ended.set)
+
+        self._on_done.append(notify)
+        try:
+            if self in registry.live:
+                await ended.wait()
+        finally:
+            self._on_done.remove(notify)
+        await registry.in_thread("wait", self.wait)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.stop_async()
+
+    def __repr__(self) -> str:
+        status = "live" if self.live else "failed" if self.engine.error else "ended"
+        return f"<Run {self.name!r}, {status}>"
+
+    def looks_forgotten(self) -> bool:
+        """Whether the script surely meant this to go on: it reads by itself, or got no input."""
+        readers = self.engine.readers
+        return any(r.polled for r in readers) or not any(r.edges[None].rows for r in readers)
+
+    def drive(self) -> None:
+        """Run to the end on this thread."""
+        loop.drive(self.engine, lambda: registry.announce(self), self._leave)
+
+    def drive_in_background(self) -> None:
+        self._waiters += 1
+        threading.Thread(target=self.drive, name=f"sp-{self.name}", daemon=True).start()
+        self.engine.started.wait()
+        self._waiters -= 1
+
+    def _leave(self) -> None:
+        registry.live.remove(self)
+        error = self.engine.error
+        awaited = self._waiters or self._on_done or self.engine.error_seen or self.engine.bounded
+        if error and not awaited:
+            log.error("the run %r failed", self.name, exc_info=error)
+        for notify in list(self._on_done):
+            notify()
+
+
+def _stop_all() -> None:
+    for run in list(registry.live):
+        run.request_stop()

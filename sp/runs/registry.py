@@ -1,0 +1,146 @@
+"""The runs of this process, for the functions that are not given one."""
+
+from __future__ import annotations
+
+import atexit
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+from sp import clock
+from sp.engine.threads import local, refuse_inside_step
+from sp.errors import RunError
+
+if TYPE_CHECKING:
+    from sp.runs.handle import Run
+
+log = logging.getLogger("sp")
+#: Held while a run claims its callbacks and folder.
+starting = threading.RLock()
+live: list[Run] = []
+#: The run that started last, whose state can still be read when it has ended.
+latest: Run | None = None
+callbacks: dict[str, Callable[[Any], Any]] = {}
+_variables: dict[str, Callable[[], Any]] = {}
+
+
+class Variables(Mapping[str, Any]):
+    """What `to_variable` writers hold, by name."""
+
+    def __init__(self, readers: Mapping[str, Callable[[], Any]]) -> None:
+        self._readers = readers
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._readers:
+            raise KeyError(f"no variable is named {name!r}; there are {sorted(self._readers)}")
+        return self._readers[name]()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self._readers))
+
+    def __len__(self) -> int:
+        return len(self._readers)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+variables = Variables(_variables)
+
+
+def announce(run: Run) -> None:
+    """Let the module's functions reach a run whose operators are open."""
+    global latest
+    latest = run
+    callbacks.update(run.callbacks)
+    _variables.update(run.engine.variables)
+
+
+def publish(callback: str, data: Any) -> Any:
+    """Run `data` through the pipelines that read `callback`; return what reaches `to_caller`.
+
+    With a checkpoint folder, the input survives `kill -9` once this returns.
+    """
+    try:
+        send = callbacks[callback]
+    except KeyError:
+        raise no_such_callback(callback, callbacks) from None
+    return send(data)
+
+
+async def publish_async(callback: str, data: Any) -> Any:
+    """`publish`, without blocking the event loop."""
+    return await in_thread("publish", publish, callback, data)
+
+
+def no_such_callback(callback: str, known: Mapping[str, object]) -> RunError:
+    return RunError(
+        f"no run reads the callback {callback!r}; "
+        + (f"there are {sorted(known)}" if known else "start one with sp.run(...) first")
+    )
+
+
+def now() -> datetime:
+    """In a step, when its input arrived, which a journal replay repeats. Elsewhere, the time."""
+    engine = local.seat.engine
+    time = clock.current.wall() if engine is None else engine.now
+    return clock.EPOCH + timedelta(microseconds=time // 1000)
+
+
+def teardown() -> None:
+    """Stop every run of this process. Their variables can still be read."""
+    refuse_inside_step("teardown")
+    runs = list(live)
+    for run in runs:
+        run.request_stop()
+    for run in runs:
+        run.engine.done.wait()
+    callbacks.clear()
+    for run in runs:
+        run.stop()
+
+
+async def teardown_async() -> None:
+    """`teardown`, without blocking the event loop."""
+    await in_thread("teardown", teardown)
+
+
+async def in_thread(action: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    import asyncio
+
+    refuse_inside_step(action)
+    return await asyncio.to_thread(function, *arguments)
+
+
+def is_interactive() -> bool:
+    """Whether this is a REPL or a notebook, where running a cell again replaces its run."""
+    return hasattr(sys, "ps1") or hasattr(sys.modules["builtins"], "__IPYTHON__")
+
+
+@atexit.register
+def _stop_at_exit() -> None:
+    for run in list(live):
+        if run.looks_forgotten() and not is_interactive():
+            log.warning(
+                "the script ended while the run %r was still live, so it stops now; to keep it "
+                "going, end the script with sp.run(...).wait() or start it with `sp run`",
+                run.name,
+            )
+        run.request_stop()
+        run.engine.done.wait()
+
+
+def _disown() -> None:
+    """A forked child has the runs' memory, but not their threads or their folders."""
+    for run in live:
+        run.engine.gate.reset()
+        run.engine.abort(RunError("it belongs to the process that this one was forked from"))
+        run.engine.done.set()
+    live.clear()
+
+
+os.register_at_fork(after_in_child=_disown)

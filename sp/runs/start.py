@@ -1,0 +1,176 @@
+"""`sp.run`."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypedDict, Unpack
+
+from sp import units
+from sp.engine import graph
+from sp.engine.core import Engine
+from sp.engine.naming import assign_names
+from sp.engine.options import OnError, Options
+from sp.engine.threads import refuse_inside_step
+from sp.errors import CheckpointError, PipelineError, RunError
+from sp.pipeline import Chainable
+from sp.runs import registry
+from sp.runs.handle import Run
+from sp.runs.signals import stopping_on_signals
+from sp.storage.folder import Folder, Scratch
+
+Pipelines = Chainable | Sequence[Chainable]
+
+
+class RunOptions(TypedDict, total=False):
+    name: str | None
+    checkpoint: str | os.PathLike[str] | bool | None
+    checkpoint_interval: units.Duration
+    fresh: bool
+    on_error: OnError
+    state_cache: units.Size
+    dead_letter_limit: units.Size
+
+
+class Launcher:
+    """How the process starts runs. `sp run` puts its own in place, to apply flags and watch."""
+
+    def adjust(self, options: RunOptions, default_folder: Callable[[], Path | None]) -> RunOptions:
+        return options
+
+    def on_start(self, run: Run) -> None:
+        pass
+
+
+launcher = Launcher()
+
+
+def run(*pipelines: Pipelines, **options: Unpack[RunOptions]) -> Run:
+    """Run pipelines: to their end if every reader is bounded, else in the background.
+
+    name: names the run, its default folder and its Kafka clients. By default the script's name.
+    checkpoint: a folder to keep state in and carry on from. Endless input from outside the process
+        gets `.sp/<name>` by default, as does `True`; `False` keeps and acknowledges nothing.
+    checkpoint_interval: the time between commits, by default `"1s"`.
+    fresh: discard the folder's state first.
+    on_error: `"stop"` or `"dead_letter"`, for every kind of failing input alike.
+    state_cache: the memory for live state, by default `"192MB"`; the rest is on disk.
+    dead_letter_limit: the size of dead letters that stops the run, by default `"256MB"`.
+    """
+    started = _create(pipelines, options)
+    if not started.engine.bounded:
+        return _in_background(started)
+    with stopping_on_signals(started.request_stop) as signals:
+        started.drive()
+    started.wait()
+    if signals:
+        # The script goes no further: it would take a part of the result for the whole.
+        if signals[0] == signal.SIGINT:
+            raise KeyboardInterrupt
+        sys.exit(0 if started.engine.durable or started.engine.completed else 128 + signals[0])
+    return started
+
+
+async def run_async(*pipelines: Pipelines, **options: Unpack[RunOptions]) -> Run:
+    """`run`, without blocking the event loop. Cancelling it stops the run."""
+    import asyncio
+
+    def begin() -> Run:
+        return _in_background(_create(pipelines, options))
+
+    beginning = asyncio.ensure_future(registry.in_thread("run", begin))
+    try:
+        started: Run = await asyncio.shield(beginning)
+        if started.engine.bounded:
+            await started.wait_async()
+    except asyncio.CancelledError:
+        await (await beginning).stop_async()
+        raise
+    return started
+
+
+def _in_background(started: Run) -> Run:
+    started.drive_in_background()
+    if started.engine.error is not None:
+        started.wait()
+    return started
+
+
+def _create(pipelines: Sequence[Pipelines], given: RunOptions) -> Run:
+    refuse_inside_step("sp.run")
+    vertices = graph.build(pipelines)
+    options = _settle_options(vertices, given)
+    assign_names(vertices, durable=options.folder is not None)
+    callbacks = {reader.callback for reader in graph.readers(vertices) if reader.callback}
+    with registry.starting:
+        _make_way(callbacks, options.folder)
+        folder = Scratch() if options.folder is None else Folder(options.folder, options.fresh)
+        try:
+            created = Run(Engine(vertices, options, folder))
+        except BaseException:
+            folder.close()
+            raise
+        registry.live.append(created)
+    launcher.on_start(created)
+    return created
+
+
+def _settle_options(vertices: list[graph.Vertex], given: RunOptions) -> Options:
+    if unknown := given.keys() - RunOptions.__optional_keys__:
+        known = ", ".join(RunOptions.__annotations__)
+        raise PipelineError(f"sp.run has no option {min(unknown)!r}; it has {known}")
+    name = given.get("name") or _script_name()
+    if not isinstance(name, str) or name in (".", "..") or os.sep in name:
+        raise PipelineError(f"name={name!r} must be text that can name a folder")
+    needs_folder = any(reader.external and not reader.bounded for reader in graph.readers(vertices))
+
+    def folder(checkpoint: str | os.PathLike[str] | bool | None) -> Path | None:
+        if checkpoint is None or isinstance(checkpoint, bool):
+            wanted = needs_folder if checkpoint is None else checkpoint
+            return Path(".sp", name).resolve() if wanted else None
+        if not os.fspath(checkpoint):
+            raise PipelineError("checkpoint='' names no folder; use False to keep nothing")
+        return Path(checkpoint).expanduser().resolve()
+
+    given = launcher.adjust({**given, "name": name}, lambda: folder(given.get("checkpoint")))
+    on_error: Literal["stop", "dead_letter"] | None = given.get("on_error")
+    if on_error not in (None, "stop", "dead_letter"):
+        raise PipelineError(f'on_error={on_error!r} must be "stop" or "dead_letter"')
+    return Options(
+        name,
+        folder(given.get("checkpoint")),
+        given.get("fresh", False),
+        units.nanoseconds(given.get("checkpoint_interval", "1s"), "checkpoint_interval"),
+        on_error,
+        units.byte_count(given.get("state_cache", "192MB"), "state_cache"),
+        units.byte_count(given.get("dead_letter_limit", "256MB"), "dead_letter_limit"),
+    )
+
+
+def _script_name() -> str:
+    main: Any = sys.modules["__main__"]
+    script = Path(getattr(main, "__file__", None) or "interactive")
+    return (script.resolve().parent.name if script.stem == "__main__" else script.stem) or "sp"
+
+
+def _make_way(callbacks: set[str], folder: Path | None) -> None:
+    for other in list(registry.live):
+        shared = callbacks & other.callbacks.keys()
+        if not shared and (folder is None or folder != other.folder):
+            continue
+        if registry.is_interactive() or other.engine.closed:
+            other.request_stop()
+            other.engine.done.wait()
+        elif shared:
+            raise RunError(
+                f"the run {other.name!r} already reads the callback {min(shared)!r}; stop it "
+                "first with run.stop() or sp.teardown(), or use another callback name"
+            )
+        else:
+            raise CheckpointError(
+                f"the checkpoint folder {folder} is locked by the run {other.name!r} in this "
+                "process; stop that run, or give this one its own name= or checkpoint="
+            )

@@ -1,0 +1,127 @@
+"""A step's state, from its function or from outside the pipeline.
+
+`op` is the function's `op` or a step's name. `md["key"]` picks the slot; with no key, or
+`md=None`, it is the step's own.
+"""
+
+from collections.abc import Hashable, Mapping
+from enum import IntEnum
+from typing import Any, TypeVar
+
+from sp import portable
+from sp.engine.publishing import change_state, state_of
+from sp.engine.step_node import Op
+from sp.engine.threads import local
+from sp.errors import StateError
+from sp.runs import registry
+from sp.storage.keys import OWN, canonical
+from sp.storage.slots import ABSENT
+
+__all__ = ["Pickle", "Unpickle", "delete", "get", "set"]
+
+T = TypeVar("T")
+OpOrName = Mapping[str, Any] | str
+Md = Mapping[str, Any] | None
+
+
+class Pickle(IntEnum):
+    false = 0
+    true = 1
+
+
+class Unpickle(IntEnum):
+    false = 0
+    true = 1
+    auto = 2
+
+
+_AUTO, _PORTABLE = Unpickle.auto, Pickle.false
+
+
+def get(op: OpOrName, md: Md = None, *, unpickle: Unpickle | bool = _AUTO) -> Any:
+    """The slot's value, or the step's `state=` for a new slot. From outside, a copy.
+
+    `Unpickle.auto` unpickles only what was stored with `pickle=True`. `False` gives those pickled
+    bytes, and `True` also unpickles a value that is plain bytes.
+    """
+    key = md.get("key", OWN) if md else OWN
+    if type(op) is Op and op.engine.busy and unpickle is _AUTO:
+        try:
+            if (value := op.touched.get(key, ABSENT)) is not ABSENT:
+                return value
+        except TypeError:
+            pass  # Not a key; `canonical` says so better.
+    found, inside = _find(op)
+    slots, key, mode = state_of(found.node), canonical(key), _member(Unpickle, unpickle)
+    if inside and mode is _AUTO:
+        return slots.get(key)
+    packed = slots.packed(key) if inside else found.engine.look(lambda: slots.packed(key))
+    pickled = portable.pickle_in(packed) if packed else None
+    if pickled is not None and mode is Unpickle.false:
+        return pickled
+    value = slots.get(key) if inside else portable.unpack(packed) if packed else slots.initial()
+    if pickled is None and mode is Unpickle.true and isinstance(value, bytes):
+        import pickle
+
+        return pickle.loads(value)
+    return value
+
+
+def set(op: OpOrName, md: Md, data: T, *, pickle: Pickle | bool = _PORTABLE) -> T:
+    """Store `data` in the slot and return it. `pickle=True` stores any object."""
+    key = md.get("key", OWN) if md else OWN
+    if type(op) is Op and op.engine.busy and pickle is _PORTABLE:
+        try:
+            if key in op.touched and not op.slots.pickled:  # type: ignore[union-attr]
+                op.touched[key] = data
+                return data
+        except TypeError:
+            pass
+    found, inside = _find(op)
+    slots, pickled = state_of(found.node), bool(_member(Pickle, pickle))
+    if inside:
+        slots.set(key, data, pickled)
+    else:
+        change_state(found.engine, found.node, key, slots.pack_value(data, pickled))
+    return data
+
+
+def delete(op: OpOrName, md: Md = None) -> None:
+    """Remove the slot, so that its next use starts from `state=`."""
+    key: Hashable = md.get("key", OWN) if md else OWN
+    found, inside = _find(op)
+    slots = state_of(found.node)
+    if inside:
+        slots.delete(key)
+    else:
+        change_state(found.engine, found.node, key, None)
+
+
+def _member(kind: type[T], value: Any) -> T:
+    try:
+        return getattr(kind, value) if isinstance(value, str) else kind(value)  # type: ignore[call-arg]
+    except (AttributeError, ValueError):
+        raise StateError(f"{value!r} is not a boolean or an sp.state.{kind.__name__}") from None
+
+
+def _find(op: OpOrName) -> tuple[Op, bool]:
+    """The step, and whether the caller is inside its run's present batch."""
+    if type(op) is Op:
+        return op, op.engine.busy
+    name = op if isinstance(op, str) else op["name"]
+    inside = local.seat.engine
+    if not isinstance(op, str) and "run" in op:
+        engines = [op["run"].engine]
+    elif inside is not None:
+        engines = [inside]
+    else:
+        engines = [run.engine for run in registry.live if run.engine.started.is_set()]
+        if registry.latest and not any(name in engine.nodes for engine in engines):
+            engines.append(registry.latest.engine)
+    found = [step for engine in engines for step in engine.steps if step.name == name]
+    if len(found) > 1:
+        raise StateError(f"several runs have a step named {name!r}; pass run.step({name!r})")
+    if not found:
+        known = sorted({step.name for engine in engines for step in engine.steps})
+        raise StateError(f"no step is named {name!r}; there are {known}")
+    return found[0].handle, found[0].engine is inside
