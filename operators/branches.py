@@ -1,0 +1,43 @@
+"""`union` and `split`."""
+
+from typing import Any
+
+from sp.context import Metadata
+from sp.errors import PipelineError
+from sp.pipeline import Chainable, Pipeline
+from sp.protocols import Step
+
+
+class Split(Step):
+    kind = "split"
+    keeps_order = True
+
+    def on_batch(self, data: Any, md: Metadata) -> None:
+        self.ctx.emit(data, md)
+
+
+class Union(Split):
+    kind = "union"
+    merges_inputs = True
+
+    def __init__(self, others: tuple[Chainable, ...], name: str | None) -> None:
+        super().__init__(name=name)
+        if not others:
+            raise PipelineError("sp.union needs a pipeline to join: first | sp.union(second)")
+        for other in others:
+            if not (isinstance(other, Chainable) and other.as_pipeline.operator.gives_output):
+                raise PipelineError(f"sp.union takes pipelines that have no writer, not {other!r}")
+        self.side_inputs: tuple[Pipeline, ...] = tuple(other.as_pipeline for other in others)
+
+
+def union(*others: Chainable, name: str | None = None) -> Union:
+    """Pass on the batches of several pipelines as they come: `a | sp.union(b)` or `sp.union(a, b)`.
+
+    Each partition keeps its order; the order between them is not defined.
+    """
+    return Union(others, name)
+
+
+def split(*, name: str | None = None) -> Split:
+    """Mark a fan-out. Using any pipeline twice does the same."""
+    return Split(name=name)

@@ -1,0 +1,1 @@
+"""The steps that call a user's function."""

@@ -1,0 +1,96 @@
+"""`filter` and `where`: what passes goes on, and the rest to `["rejected"]`."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any, Unpack
+
+from sp import batches
+from sp.context import Metadata, StepContext
+from sp.errors import DataError
+from sp.operators.functions.base import Function, FunctionStep, Options
+from sp.operators.functions.each import RecordStep
+
+
+class Filter(FunctionStep):
+    kind = "filter"
+    outputs = ("rejected",)
+    keeps_order = True
+
+    def __init__(self, rule: Function, whole_batch: bool, options: Options) -> None:
+        super().__init__(rule, options)
+        self.whole_batch = whole_batch
+
+    def on_batch(self, data: Any, md: Metadata) -> None:
+        size = batches.count(data)
+        mask = self._mask(self.for_batch(md, "data")(data), data, size)
+        _route(self.ctx, data, md, range(size), mask)
+
+    def _mask(self, answer: Any, data: Any, size: int) -> list[Any]:
+        for convert in ("to_list", "to_pylist", "tolist"):  # Series, Arrow and NumPy.
+            if hasattr(answer, convert):
+                answer = getattr(answer, convert)()
+                break
+        if answer is None or isinstance(answer, int):
+            if batches.is_many(data) and not self.whole_batch:
+                raise DataError(
+                    f"{self.subject} gave one answer for a batch of records; return one for each, "
+                    "use sp.where for a function of one record, or pass whole_batch=True"
+                )
+            return [answer] * size
+        mask = [_truth(item) for item in answer]
+        if len(mask) != size:
+            raise DataError(f"{self.subject} gave {len(mask)} answers for {size} records")
+        return mask
+
+
+class Where(RecordStep):
+    kind = "where"
+    outputs = ("rejected",)
+
+    def on_batch(self, data: Any, md: Metadata) -> None:
+        mask, positions = self.results(batches.records(data), md, bool)
+        _route(self.ctx, data, md, positions, mask)
+
+
+def _truth(item: Any) -> bool:
+    """A null in a mask does not pass, as in SQL."""
+    if type(item) is bool or item is None:
+        return bool(item)
+    if type(item).__name__ == "NAType":
+        return False
+    if item in (0, 1):
+        return bool(item)
+    raise DataError(f"a mask holds True or False for each record, not {item!r}")
+
+
+def _route(
+    ctx: StepContext, data: Any, md: Metadata, positions: Sequence[int], mask: Sequence[Any]
+) -> None:
+    passed = list(compress(positions, mask))
+    ctx.counts.filtered += len(positions) - len(passed)
+    rejected = ctx.output("rejected") if len(passed) < len(positions) else None
+    if rejected is not None:
+        rest = [position for position, keep in zip(positions, mask, strict=True) if not keep]
+        rejected(batches.take(data, rest), dict(md))
+    if passed:
+        ctx.emit(data if len(passed) == batches.count(data) else batches.take(data, passed), md)
+
+
+def filter(rule: Function, *, whole_batch: bool = False, **options: Unpack[Options]) -> Filter:
+    """Keep the records for which `rule(batch)`, a mask, is true.
+
+    With `whole_batch=True`, one bool keeps or drops the batch.
+    """
+    return Filter(rule, whole_batch, options)
+
+
+def where(function: Function, **options: Unpack[Options]) -> Where:
+    """Keep the records for which `function(record)` is true.
+
+    >>> odd = sp.read.from_iterable(range(5)) | sp.where(lambda n: n % 2)
+    >>> run = sp.run(odd | sp.write.to_variable("odd"),
+    ...              odd["rejected"] | sp.write.to_variable("even"))
+    >>> run.variables["odd"], run.variables["even"]
+    ([1, 3], [0, 2, 4])
+    """
+    return Where(function, options)

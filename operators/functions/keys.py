@@ -1,0 +1,67 @@
+"""Keys: the `key=` option and `key_by`."""
+
+from collections.abc import Callable, Hashable, Sequence
+from operator import itemgetter
+from typing import Any, Unpack
+
+from sp import batches
+from sp.context import Metadata, canonical_key
+from sp.errors import PipelineError
+from sp.operators.functions.base import Function, Options
+from sp.operators.functions.each import RecordStep
+
+#: A field's name or position, several of them, or a function of the record.
+Key = str | int | Sequence[str | int] | Function
+
+
+def describe(key: Key) -> str:
+    """What a checkpoint remembers of a key. A function's name may change, so it is left out."""
+    if callable(key):
+        return "a function"
+    fields = [key] if isinstance(key, str | int) else key
+    if not (isinstance(fields, list | tuple) and all(isinstance(f, str | int) for f in fields)):
+        raise PipelineError(f"key={key!r} must be a field name, a list of them or a function")
+    return ", ".join(map(str, fields))
+
+
+def getter(key: Key, rows: Sequence[Any] = ()) -> Callable[[Any], Any]:
+    """Reads the key of a record; quickest when `rows`, the records, are all of one type."""
+    if callable(key):
+        return key
+    if not isinstance(key, str | int):
+        if len(key) > 1 and all(type(row) is dict for row in rows or [None]):
+            return itemgetter(*key)
+        return lambda record: tuple(batches.get_field(record, field) for field in key)
+    if len(set(map(type, rows))) == 1:
+        return batches.field_getter(key, rows[0])
+    return lambda record: batches.get_field(record, key)
+
+
+class KeyBy(RecordStep):
+    kind = "key_by"
+    keeps_order = False
+
+    def __init__(self, key: Key, options: Options) -> None:
+        self.keys_by = describe(key)
+        super().__init__(getter(key), options)
+        if not callable(key):
+            self.subject = self.keys_by
+
+    def on_batch(self, data: Any, md: Metadata) -> None:
+        keys, positions = self.results(batches.records(data), md, _checked)
+        groups: dict[Hashable, list[int]] = {}
+        for key, position in zip(keys, positions, strict=True):
+            groups.setdefault(key, []).append(position)
+        for key, members in groups.items():
+            self.emit(batches.take(data, members), {**md, "key": key})
+
+
+def _checked(key: Any) -> Any:
+    """The key as the user gave it, unless it is not equal to itself."""
+    canonical = canonical_key(key)
+    return key if canonical is key or canonical == key else canonical
+
+
+def key_by(key: Key, **options: Unpack[Options]) -> KeyBy:
+    """Split each batch into one for each key, with the key in `md["key"]`."""
+    return KeyBy(key, options)

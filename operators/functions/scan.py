@@ -1,0 +1,90 @@
+"""`scan`: state for each key, one record at a time."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Unpack
+
+from sp import batches
+from sp.context import ABSENT, OWN, Metadata
+from sp.operators.functions import keys
+from sp.operators.functions.base import Function, FunctionStep, Options
+
+
+class Scan(FunctionStep):
+    kind = "scan"
+    keeps_order = True
+    plain_params = state_params = ("state", "data")
+    extra_params = ("state",)
+
+    def __init__(self, function: Function, key: keys.Key | None, options: Options) -> None:
+        super().__init__(function, options)
+        self.key = key
+        self._shape = {} if key is None else {"key": keys.describe(key)}
+
+    def shape(self) -> Mapping[str, Any]:
+        return self._shape
+
+    def on_batch(self, data: Any, md: Metadata) -> None:
+        rows = batches.records(data)
+        own_key = md.get("key", OWN)
+        key_of = (lambda _: own_key) if self.key is None else keys.getter(self.key, rows)
+        call = self.for_batch(md, "state", "data")
+        outputs: list[Any] = []
+        remaining, failed = iter(rows), 0
+        while True:
+            try:
+                self._fold(remaining, key_of, call, outputs)
+                break
+            except Exception as error:
+                failed += 1
+                self.ctx.fail(error, rows, md, len(rows) - remaining.__length_hint__() - 1)  # type: ignore[attr-defined]
+        self.ctx.counts.filtered += len(rows) - len(outputs) - failed
+        if outputs:
+            self.emit(batches.shaped_like(data, outputs), md)
+
+    def _fold(
+        self, rows: Iterator[Any], key_of: Callable[[Any], Any], call: Function, outputs: list[Any]
+    ) -> None:
+        """The hot loop, which works on the cache's own dict."""
+        slots, absent, atoms, snapshot = self.slots, ABSENT, batches.ATOMS, batches.snapshot
+        touched, claim, expires = slots.touched, slots.claim, self.ttl is not None
+        for row in rows:
+            key = key_of(row)
+            state = touched.get(key, absent)
+            if state is absent:
+                key, state = claim(key)
+            try:
+                result = call(state, row)
+                if type(result) is not tuple or len(result) != 2:
+                    raise TypeError(f"{self.subject} must return (state, output), not {result!r}")
+            except Exception:
+                slots.release(key)
+                raise
+            state, output = result
+            touched[key] = absent if state is None else state
+            if expires:
+                slots.stamp(key)
+            if output is None:
+                continue
+            if type(state) is tuple:
+                try:
+                    hash(state)  # Nothing in a tuple that can be hashed can change.
+                except TypeError:
+                    output = snapshot(output)
+            elif type(state) not in atoms:
+                output = snapshot(output)
+            outputs.append(output)
+
+
+def scan(function: Function, key: keys.Key | None = None, **options: Unpack[Options]) -> Scan:
+    """Call `function(state, record)` for each record; it returns `(state, output)`.
+
+    Each key has its own state, which starts from `state=`. Without `key=`, the batch's key is used.
+    A state of `None` is deleted, and an output of `None` is not emitted.
+
+    >>> def count(seen, word):
+    ...     return seen + 1, (word, seen + 1)
+    >>> counts = sp.read.from_iterable("aba") | sp.scan(count, key=str, state=0)
+    >>> sp.run(counts | sp.write.to_variable("out")).variables["out"]
+    [('a', 1), ('b', 1), ('a', 2)]
+    """
+    return Scan(function, key, options)

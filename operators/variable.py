@@ -1,0 +1,138 @@
+"""`to_variable`."""
+
+import threading
+from collections.abc import Hashable
+from typing import Any, Literal
+
+from sp import batches, tables
+from sp.context import Metadata, WriterContext, canonical_key
+from sp.errors import DataError, PipelineError
+from sp.operators.functions import keys
+from sp.protocols import Writer
+
+Mode = Literal["append", "overwrite", "upsert"]
+
+
+class VariableWriter(Writer):
+    kind = "to_variable"
+    stateful = False
+
+    def __init__(self, variable: str, name: str | None) -> None:
+        super().__init__(name=name)
+        if not (isinstance(variable, str) and variable):
+            raise PipelineError(f"to_variable takes the variable's name, not {variable!r}")
+        self.subject, self.destination = variable, f"the variable {variable!r}"
+
+    def open(self, ctx: WriterContext) -> None:
+        super().open(ctx)
+        ctx.expose(self.subject, self.value)
+
+    def value(self) -> Any:
+        raise NotImplementedError
+
+
+class Append(VariableWriter):
+    """One table while only tables arrive, else a list of records."""
+
+    def open(self, ctx: WriterContext) -> None:
+        super().open(ctx)
+        self._records: list[Any] = []
+        self._tables: list[Any] = []
+        self._joining = threading.Lock()
+
+    def write(self, data: Any, md: Metadata) -> None:
+        if self.ctx.replaying:
+            return
+        if type(data) in batches.SINGLES and not self._tables:
+            self._records.append(data)
+            return
+        try:
+            self._add(data)
+        except DataError as error:
+            self.ctx.fail(error, data, md)
+
+    def _add(self, data: Any) -> None:
+        with self._joining:
+            if tables.is_table(data) and not self._records:
+                self._tables.append(tables.to_table(data))
+            elif batches.count(data):
+                rows = batches.records(data)
+                self._records += [row for table in self._tables for row in tables.rows(table)]
+                self._tables = []
+                self._records += rows
+
+    def value(self) -> Any:
+        with self._joining:
+            if len(self._tables) > 1:
+                self._tables = [tables.concat(self._tables)]
+            return self._tables[0] if self._tables else self._records
+
+
+class Overwrite(VariableWriter):
+    _latest: Any = None
+
+    def write(self, data: Any, md: Metadata) -> None:
+        if not self.ctx.replaying:
+            self._latest = data
+
+    def value(self) -> Any:
+        return self._latest
+
+
+class Upsert(VariableWriter):
+    def __init__(self, variable: str, key: keys.Key | None, name: str | None) -> None:
+        super().__init__(variable, name)
+        if key is not None:
+            keys.describe(key)
+        self.key = key
+
+    def open(self, ctx: WriterContext) -> None:
+        super().open(ctx)
+        self._latest: dict[Hashable, Any] = {}
+
+    def write(self, data: Any, md: Metadata) -> None:
+        rows = batches.records(data)
+        for index, row in enumerate(rows):
+            try:
+                key, value, deleted = self._entry(row, md)
+            except Exception as error:
+                self.ctx.fail(error, rows, md, index)
+                continue
+            if deleted:
+                self._latest.pop(key, None)
+            elif not self.ctx.replaying:
+                self._latest[key] = value
+
+    def _entry(self, row: Any, md: Metadata) -> tuple[Hashable, Any, bool]:
+        is_message = hasattr(row, "tombstone")
+        if self.key is not None:
+            key = keys.getter(self.key)(row)
+        elif is_message:
+            key = row.key
+        elif "key" in md:
+            key = md["key"]
+        else:
+            raise DataError('mode="upsert" needs key=, a keyed stream or messages=True')
+        value = row.value if is_message else row
+        return canonical_key(key), value, is_message and row.tombstone
+
+    def value(self) -> Any:
+        return self._latest.copy()
+
+
+def to_variable(
+    variable: str, mode: Mode = "append", *, key: keys.Key | None = None, name: str | None = None
+) -> VariableWriter:
+    """Keep output in memory, as `sp.variables[variable]`. It starts empty with each run.
+
+    `"append"` adds records to a list, or tables to one table. `"overwrite"` keeps the last batch.
+    `"upsert"` keeps a dict of the last record for each `key=`, or else for each batch's key; of
+    messages it keeps the value by the message's key, and a tombstone deletes it.
+    """
+    if mode == "upsert":
+        return Upsert(variable, key, name)
+    if mode not in ("append", "overwrite"):
+        raise PipelineError(f'mode={mode!r} must be "append", "overwrite" or "upsert"')
+    if key is not None:
+        raise PipelineError('to_variable uses key= only with mode="upsert"')
+    return Append(variable, name) if mode == "append" else Overwrite(variable, name)
