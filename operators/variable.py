@@ -57,14 +57,20 @@ class Append(VariableWriter):
                 self._tables.append(tables.to_table(data))
             elif batches.count(data):
                 rows = batches.records(data)
-                self._records += [row for table in self._tables for row in tables.rows(table)]
-                self._tables = []
+                self._turn_to_records()
                 self._records += rows
+
+    def _turn_to_records(self) -> None:
+        self._records += [row for table in self._tables for row in tables.rows(table)]
+        self._tables = []
 
     def value(self) -> Any:
         with self._joining:
             if len(self._tables) > 1:
-                self._tables = [tables.concat(self._tables)]
+                try:
+                    self._tables = [tables.concat(self._tables)]
+                except DataError:  # No one table holds them all.
+                    self._turn_to_records()
             return self._tables[0] if self._tables else self._records
 
 

@@ -82,17 +82,15 @@ class Engine:
     def turn(self, action: Callable[[], T]) -> T:
         """Run `action` with the graph to ourselves. If it raises, the run has failed."""
         refuse_inside_step("this")
-        self.gate.acquire()
-        try:
+        with self.gate:
             self.raise_if_closed()
-            local.seat.engine, self.busy = self, True
             try:
+                local.seat.engine, self.busy = self, True
                 return action()
             except BaseException as error:
                 self.abort(error)
-        finally:
-            local.seat.engine, self.busy, self.may_park = None, False, False
-            self.gate.lock.release()
+            finally:
+                local.seat.engine, self.busy, self.may_park = None, False, False
         assert self.error is not None
         raise self.error
 
@@ -118,13 +116,10 @@ class Engine:
         if not self.closed and self.clock.wall() >= self.due:
             with suppress(RunError):  # It has just ended.
                 self.visit(lambda: None)
-        self.gate.acquire()
-        try:
+        with self.gate:
             if self.done.is_set() and self.folder.label() != self.folder.identity:
                 raise RunError(f"the run {self.options.name!r} has ended, and its state is gone")
             return read()
-        finally:
-            self.gate.lock.release()
 
     def catch_up(self, now: int) -> None:
         """Fire what is due by `now`, each timer at its own time, as a run that kept up would."""

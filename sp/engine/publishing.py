@@ -22,7 +22,7 @@ _INPUT, _SET, _DELETE = range(3)
 def publisher(engine: Engine, reader: ReaderNode) -> Callable[[Any], Any]:
     """`Engine.turn` written out in one function, because each call here costs a tenth more."""
     gate, journal, wall = engine.gate, engine.journal, engine.clock.wall
-    try_lock, unlock = gate.lock.acquire, gate.lock.release
+    lock, is_locked = gate.lock, gate.lock.locked
     callback, edge, earlier_rows = (
         reader.operator.callback,
         reader.edges[None],
@@ -39,16 +39,15 @@ def publisher(engine: Engine, reader: ReaderNode) -> Callable[[Any], Any]:
                 packed = pack(data)
             except StateError as error:
                 raise _not_journaled(callback, error) from None
-        if not try_lock(False):
-            gate.acquire()
-        try:
+        # The bare lock leaves no gap in which Ctrl-C could keep it locked for ever.
+        with gate if is_locked() else lock:
             if engine.closed:
                 engine.raise_if_closed()
             now = wall()
             if journal is not None:
                 entry = frame(now, _INPUT, callback, packed)
-            seat.engine, engine.busy = engine, True
             try:
+                seat.engine, engine.busy = engine, True
                 if now >= engine.due:
                     engine.catch_up(now)
                 engine.now = now
@@ -63,12 +62,10 @@ def publisher(engine: Engine, reader: ReaderNode) -> Callable[[Any], Any]:
                 engine.replies, engine.raised = [], None
             except BaseException as error:
                 engine.abort(error)
-                outcome = None
+            finally:
+                seat.engine = None
+                engine.busy = engine.publishing = False
             failure = engine.error
-        finally:
-            seat.engine = None
-            engine.busy = engine.publishing = False
-            unlock()
         if failure is not None:
             engine.raise_once_closed()
         if outcome is not None:

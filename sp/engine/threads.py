@@ -48,9 +48,12 @@ class Gate:
         self.lock = threading.Lock()
         self._turnstile = threading.Lock()
 
-    def acquire(self) -> None:
+    def __enter__(self) -> None:
         with self._turnstile:
             self.lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self.lock.release()
 
     def reset(self) -> None:
         """After a fork, when the threads that held the locks are gone."""

@@ -37,6 +37,8 @@ class Run:
             for reader in engine.readers
             if reader.operator.callback is not None
         }
+        #: Whether someone else reports a failure, so that it need not be logged.
+        self.watched = engine.bounded
         self._waiters = 0
         self._on_done: list[Callable[[], object]] = []
 
@@ -84,7 +86,7 @@ class Run:
         refuse_inside_step("wait")
         self._waiters += 1
         try:
-            with stopping_on_signals(_stop_all):
+            with stopping_on_signals(registry.request_stops):
                 ended = self.engine.done.wait(timeout)
         finally:
             self._waiters -= 1
@@ -107,7 +109,7 @@ class Run:
         self._join()
 
     def request_stop(self) -> None:
-        """Begin to stop, without waiting. Safe in a signal handler or a step."""
+        """Begin to stop, without waiting. Safe in a step."""
         self.engine.stop_requested.set()
         self.engine.wakeup.set()
 
@@ -182,13 +184,8 @@ class Run:
     def _leave(self) -> None:
         registry.live.remove(self)
         error = self.engine.error
-        awaited = self._waiters or self._on_done or self.engine.error_seen or self.engine.bounded
+        awaited = self._waiters or self._on_done or self.engine.error_seen or self.watched
         if error and not awaited:
             log.error("the run %r failed", self.name, exc_info=error)
         for notify in list(self._on_done):
             notify()
-
-
-def _stop_all() -> None:
-    for run in list(registry.live):
-        run.request_stop()

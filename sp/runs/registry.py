@@ -91,12 +91,16 @@ def now() -> datetime:
     return clock.EPOCH + timedelta(microseconds=time // 1000)
 
 
+def request_stops() -> None:
+    for run in list(live):
+        run.request_stop()
+
+
 def teardown() -> None:
     """Stop every run of this process. Their variables can still be read."""
     refuse_inside_step("teardown")
     runs = list(live)
-    for run in runs:
-        run.request_stop()
+    request_stops()
     for run in runs:
         run.engine.done.wait()
     callbacks.clear()

@@ -8,6 +8,11 @@ from contextlib import contextmanager
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
+def in_own_thread(action: Callable[[], None]) -> None:
+    """For a signal handler, since the code that it interrupted may hold a lock `action` needs."""
+    threading.Thread(target=action, name="sp-stop").start()
+
+
 @contextmanager
 def stopping_on_signals(stop: Callable[[], None]) -> Iterator[list[int]]:
     """Yields the signals that came. A second Ctrl-C does not wait for the stop."""
@@ -20,8 +25,7 @@ def stopping_on_signals(stop: Callable[[], None]) -> Iterator[list[int]]:
         if number == signal.SIGINT and received:
             raise KeyboardInterrupt
         received.append(number)
-        # The interrupted code may hold a lock that `stop` needs.
-        threading.Thread(target=stop, name="sp-stop").start()
+        in_own_thread(stop)
 
     earlier = {number: signal.signal(number, handle) for number in _SIGNALS}
     try:

@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from sp import units
 from sp.engine import graph
@@ -38,7 +38,9 @@ class RunOptions(TypedDict, total=False):
 class Launcher:
     """How the process starts runs. `sp run` puts its own in place, to apply flags and watch."""
 
-    def adjust(self, options: RunOptions, default_folder: Callable[[], Path | None]) -> RunOptions:
+    def adjust(
+        self, options: RunOptions, folder_of: Callable[[RunOptions], Path | None]
+    ) -> RunOptions:
         return options
 
     def on_start(self, run: Run) -> None:
@@ -63,7 +65,7 @@ def run(*pipelines: Pipelines, **options: Unpack[RunOptions]) -> Run:
     started = _create(pipelines, options)
     if not started.engine.bounded:
         return _in_background(started)
-    with stopping_on_signals(started.request_stop) as signals:
+    with stopping_on_signals(registry.request_stops) as signals:
         started.drive()
     started.wait()
     if signals:
@@ -127,7 +129,8 @@ def _settle_options(vertices: list[graph.Vertex], given: RunOptions) -> Options:
         raise PipelineError(f"name={name!r} must be text that can name a folder")
     needs_folder = any(reader.external and not reader.bounded for reader in graph.readers(vertices))
 
-    def folder(checkpoint: str | os.PathLike[str] | bool | None) -> Path | None:
+    def folder_of(options: RunOptions) -> Path | None:
+        checkpoint = options.get("checkpoint")
         if checkpoint is None or isinstance(checkpoint, bool):
             wanted = needs_folder if checkpoint is None else checkpoint
             return Path(".sp", name).resolve() if wanted else None
@@ -135,13 +138,13 @@ def _settle_options(vertices: list[graph.Vertex], given: RunOptions) -> Options:
             raise PipelineError("checkpoint='' names no folder; use False to keep nothing")
         return Path(checkpoint).expanduser().resolve()
 
-    given = launcher.adjust({**given, "name": name}, lambda: folder(given.get("checkpoint")))
-    on_error: Literal["stop", "dead_letter"] | None = given.get("on_error")
+    given = launcher.adjust({**given, "name": name}, folder_of)
+    on_error = given.get("on_error")
     if on_error not in (None, "stop", "dead_letter"):
         raise PipelineError(f'on_error={on_error!r} must be "stop" or "dead_letter"')
     return Options(
         name,
-        folder(given.get("checkpoint")),
+        folder_of(given),
         given.get("fresh", False),
         units.nanoseconds(given.get("checkpoint_interval", "1s"), "checkpoint_interval"),
         on_error,

@@ -1,0 +1,3 @@
+from sp.cli import main
+
+main(prog_name="sp")

@@ -1,0 +1,125 @@
+"""Runs a user's script as `python` would, then sees its runs to their end."""
+
+import logging
+import signal
+import sys
+import traceback
+import types
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import click
+
+import sp
+from sp.cli.display import Display
+from sp.engine.threads import local
+from sp.runs import registry, start
+from sp.runs.handle import Run
+from sp.runs.signals import in_own_thread
+
+
+class FlagLauncher(start.Launcher):
+    def __init__(self, flags: start.RunOptions, display: Display) -> None:
+        self._flags, self._display = flags, display
+        self._first_name: str | None = None
+        self._made_fresh: set[Path | None] = set()
+        self.runs: list[Run] = []
+
+    def adjust(
+        self, options: start.RunOptions, folder_of: Callable[[start.RunOptions], Path | None]
+    ) -> start.RunOptions:
+        adjusted: start.RunOptions = {**options, **self._flags}
+        self._first_name = self._first_name or options["name"]
+        if (folder := self._flags.get("checkpoint")) and options["name"] != self._first_name:
+            adjusted["checkpoint"] = Path(str(folder), str(options["name"]))
+        if folder_of(adjusted) in self._made_fresh:  # By an earlier run of this script.
+            adjusted["fresh"] = options.get("fresh", False)
+        self._made_fresh.add(folder_of(adjusted))
+        return adjusted
+
+    def on_start(self, run: Run) -> None:
+        if not logging.getLogger("sp").hasHandlers():
+            handler = logging.StreamHandler()
+            handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+            logging.getLogger("sp").addHandler(handler)
+        run.watched = True
+        self.runs.append(run)
+        self._display.watch(run)
+
+
+def run_script(script: Path, arguments: Sequence[str], flags: start.RunOptions, quiet: bool) -> int:
+    """Returns the exit status."""
+    display = Display(quiet)
+    start.launcher = launcher = FlagLauncher(flags, display)
+    signals: list[int] = []
+    _stop_on_signals(signals)
+    status, errors = 0, list[BaseException]()
+    try:
+        _execute(script, arguments)
+        if not launcher.runs:
+            raise sp.RunError(f"{script} ended without calling sp.run(...)")
+        _wait_for_any_failure(launcher.runs)
+    except SystemExit as leaving:
+        status = _status_of(leaving)
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    except Exception as error:
+        if not (signals and isinstance(error, sp.RunError)):  # A publish to a run that stopped.
+            errors.append(error)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    registry.request_stops()
+    for run in launcher.runs:
+        run.engine.done.wait()
+        if run.engine.error is not None and not run.engine.error_seen:
+            errors.append(run.engine.error)
+    display.close()
+    for failure in errors:
+        _show(failure)
+    return 1 if errors else status
+
+
+def _execute(script: Path, arguments: Sequence[str]) -> None:
+    # Not `runpy`, which takes `__main__` away while the runs still need its classes.
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    module.__file__ = str(script.absolute())
+    sys.argv[:] = [str(script), *arguments]
+    sys.path.insert(0, str(script.resolve().parent))
+    exec(compile(script.read_bytes(), module.__file__, "exec"), vars(module))
+
+
+def _wait_for_any_failure(runs: list[Run]) -> None:
+    while live := [run for run in runs if run.live]:
+        if any(run.engine.error is not None and not run.engine.error_seen for run in runs):
+            return
+        live[0].engine.done.wait(0.2)
+
+
+def _stop_on_signals(signals: list[int]) -> None:
+    def handle(number: int, _: object) -> None:
+        signals.append(number)
+        in_own_thread(registry.request_stops)
+        if local.seat.engine is None:  # A publish that is under way must be let finish.
+            raise SystemExit(0 if number == signal.SIGTERM else 128 + number)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, handle)
+
+
+def _status_of(leaving: SystemExit) -> int:
+    if leaving.code is None or isinstance(leaving.code, int):
+        return leaving.code or 0
+    click.echo(leaving.code, err=True)
+    return 1
+
+
+def _show(error: BaseException) -> None:
+    """Our own errors in a line, and others with a traceback of the user's code alone."""
+    if isinstance(error, sp.Error):
+        click.echo("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]), err=True)
+        return
+    shown = traceback.TracebackException.from_exception(error)
+    ours = str(Path(sp.__file__).parent) + "/"
+    if not shown.stack[-1].filename.startswith(ours):
+        shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith(ours)]
+    click.echo("".join(shown.format()), err=True, nl=False)

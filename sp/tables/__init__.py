@@ -1,0 +1,144 @@
+"""Tables, and the one conversion to them. Polars is imported only when a table is made."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from sp.errors import DataError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def _is(value: object, module: str, *names: str) -> bool:
+    loaded = sys.modules.get(module)
+    return any(isinstance(value, getattr(loaded, name, ())) for name in names)
+
+
+def is_polars(value: object) -> bool:
+    return _is(value, "polars", "DataFrame")
+
+
+def is_pandas(value: object) -> bool:
+    return _is(value, "pandas", "DataFrame")
+
+
+def is_arrow(value: object) -> bool:
+    return _is(value, "pyarrow", "Table", "RecordBatch")
+
+
+def is_table(value: object) -> bool:
+    return is_polars(value) or is_pandas(value) or is_arrow(value)
+
+
+def to_table(data: Any) -> pl.DataFrame:
+    """Records, pandas or Arrow as a Polars table, or a `DataError` if a value would change.
+
+    Records without fields become the column `value`. What pandas takes as missing is null.
+    """
+    import polars as pl
+
+    from sp import batches
+    from sp.tables import columns
+
+    if isinstance(data, pl.DataFrame):
+        return data
+    if is_arrow(data):
+        _refuse_twin_names(data.schema.names)
+        return pl.DataFrame(data)
+    if is_pandas(data):
+        frame = _with_index_as_columns(data)
+        return pl.DataFrame(
+            columns.column(str(name), _python_values(series))
+            if series.dtype == object
+            else pl.Series(str(name), series, nan_to_null=True)
+            for name, series in frame.items()
+        )
+    rows = batches.records(data)
+    fields = [columns.fields_of(row) for row in rows]
+    with_fields = [row for row in fields if row is not None]
+    if len(with_fields) < len(fields):
+        return columns.column("value", rows).to_frame()
+    return columns.table(with_fields)
+
+
+def rows(table: Any) -> list[dict[str, Any]]:
+    """Each row as a dict of Python values."""
+    if is_arrow(table):
+        _refuse_twin_names(table.schema.names)
+        return list(table.to_pylist())
+    if is_pandas(table):
+        frame = _with_index_as_columns(table)
+        values = [_python_values(series) for _, series in frame.items()]
+        return [
+            {n: v[row] for n, v in zip(frame, values, strict=True)} for row in range(len(frame))
+        ]
+    for series in table:
+        _refuse_nanoseconds(series.name, series)
+    return list(table.to_dicts())
+
+
+def take(table: Any, indices: Sequence[int]) -> Any:
+    """The rows at these positions, as a table of the same library."""
+    return table[list(indices)] if is_polars(table) else table.take(list(indices))
+
+
+def concat(parts: Sequence[Any]) -> pl.DataFrame:
+    """Tables one after another, with every column that any has, in a type that holds its values."""
+    import polars as pl
+
+    from sp.tables import columns
+
+    frames = [to_table(part) for part in parts]
+    dtypes: dict[str, set[pl.DataType]] = {}
+    for frame in frames:
+        for name, dtype in frame.schema.items():
+            dtypes.setdefault(name, set()).update({dtype} - {pl.Null()})
+    for name in [name for name, found in dtypes.items() if len(found) > 1]:
+        having = [index for index, frame in enumerate(frames) if name in frame]
+        whole = columns.column(name, [r[name] for i in having for r in rows(frames[i][[name]])])
+        for index in having:
+            part, whole = whole.head(len(frames[index])), whole.slice(len(frames[index]))
+            frames[index] = frames[index].with_columns(part)
+    return pl.concat(frames, how="diagonal_relaxed")
+
+
+def _with_index_as_columns(frame: Any) -> Any:
+    """An index of unnamed integers only numbers the rows. Any other is data."""
+    if frame.index.names != [None] or frame.index.dtype.kind not in "iu":
+        kept = [name for name in frame.index.names if name is None or name not in frame]
+        frame = frame.reset_index(allow_duplicates=True) if kept else frame
+    _refuse_twin_names(list(map(str, frame.columns)))
+    return frame
+
+
+def _python_values(series: Any) -> list[Any]:
+    values = zip(series.tolist(), series.isna().tolist(), strict=True)
+    return [None if missing else value for value, missing in values]
+
+
+def _refuse_twin_names(names: Sequence[str]) -> None:
+    if twins := [name for name, uses in Counter(names).items() if uses > 1]:
+        raise DataError(f"the table has more than one column named {twins[0]!r}; rename one")
+
+
+def _refuse_nanoseconds(name: str, series: pl.Series) -> None:
+    import polars as pl
+
+    if isinstance(series.dtype, pl.List | pl.Array):
+        _refuse_nanoseconds(name, series.explode())
+    elif isinstance(series.dtype, pl.Struct):
+        for field in series.struct.unnest():
+            _refuse_nanoseconds(name, field)
+    elif _counts_nanoseconds(series.dtype) and (series.to_physical() % 1000 != 0).any():
+        raise DataError(
+            f"the column {name!r} has nanoseconds, which Python's times cannot hold; cast it "
+            "to integers or to microseconds before a step that takes records"
+        )
+
+
+def _counts_nanoseconds(dtype: pl.DataType) -> bool:
+    return str(dtype) == "Time" or getattr(dtype, "time_unit", None) == "ns"
