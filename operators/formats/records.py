@@ -11,10 +11,12 @@ from typing import Any, Literal
 import msgspec
 
 from sp import batches
+from sp.context import Metadata, StepContext, WriterContext
 from sp.errors import DataError, PipelineError
 
 Nan = Literal["error", "null"]
 
+_BUILT_IN: tuple[type, ...] = (int, float, str, bytes)
 _REFUSALS = (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError)
 # A msgpack float whose exponent bits are all set: NaN or an infinity.
 _PACKED_NON_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
@@ -36,6 +38,23 @@ def lines_encoder(nan: Nan = "error") -> Callable[[Sequence[Any]], bytes]:
     return _json_encoder(_json.encode_lines, nan)
 
 
+def encode_each(
+    encode: Callable[[Any], Any],
+    records: Sequence[Any],
+    ctx: StepContext | WriterContext,
+    md: Metadata,
+) -> tuple[list[Any], dict[int, DataError]]:
+    """The records that can be encoded. Each of the others goes to `ctx.fail`."""
+    encoded, failures = [], {}
+    for index, record in enumerate(records):
+        try:
+            encoded.append(encode(record))
+        except DataError as error:
+            failures[index] = error
+            ctx.fail(error, records, md, index)
+    return encoded, failures
+
+
 def plain(value: Any) -> Any:
     """The built-in equal of a NumPy or pandas value, or of a built-in type's subclass."""
     numpy, pandas = sys.modules.get("numpy"), sys.modules.get("pandas")
@@ -53,7 +72,7 @@ def plain(value: Any) -> Any:
         return dict(value)
     if isinstance(value, deque):
         return list(value)
-    for kind in (int, float, str, bytes):
+    for kind in _BUILT_IN:
         if isinstance(value, kind):
             return kind(value)
     if batches.is_many(value):

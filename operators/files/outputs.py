@@ -1,0 +1,153 @@
+"""Output that keeps no checkpoint: a file that appears whole, and a device."""
+
+import fcntl
+import os
+import re
+from contextlib import suppress
+from typing import Any, Literal, Protocol
+
+from sp.errors import ConnectorError
+from sp.operators.files.target import Packer, Target, copy_from
+
+Mode = Literal["append", "replace"] | None
+
+
+class Content(Protocol):
+    """What an output needs to know of the format."""
+
+    #: Whether records are lines, which must not be joined to a last line with no newline.
+    in_lines: bool
+
+    def header(self) -> bytes:
+        """What a file begins with."""
+
+    def adopt(self, target: Target) -> None:
+        """Fit in with a file that already has content, or raise."""
+
+
+class Output:
+    """Where a writer's bytes go. The methods are those of a writer."""
+
+    def __init__(self, target: Target, content: Content) -> None:
+        self._target, self._content = target, content
+        self._packer = Packer(target.compressed)
+        self.ended = False
+
+    def recover(self, token: Any) -> None:
+        pass
+
+    def write(self, data: bytes) -> None:
+        raise NotImplementedError
+
+    def prepare(self) -> dict[str, Any] | None:
+        raise NotImplementedError
+
+    def publish(self, token: Any) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+    def _opening(self, alone: bool) -> bytes:
+        """What comes first in a new file. With nothing after it, a gzip still needs a member."""
+        header = self._content.header()
+        return self._target.packed(header) if header or alone else b""
+
+    def _joint(self) -> bytes:
+        """What must come between the content of someone else's file and ours."""
+        self._content.adopt(self._target)
+        unterminated = self._content.in_lines and self._target.last_byte() != b"\n"
+        return self._target.packed(b"\n") if unterminated else b""
+
+
+class WholeFile(Output):
+    """A bounded run with no folder: the target changes only once all has gone well."""
+
+    def __init__(self, target: Target, content: Content, mode: Mode) -> None:
+        super().__init__(target, content)
+        self._appending = mode == "append" and bool(target.beginning(1))
+        if self._appending:
+            content.adopt(target)
+        self._file = open(os.open(target.aside, os.O_WRONLY | os.O_CREAT, 0o666), "wb")  # noqa: SIM115
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._file.close()
+            raise ConnectorError(f"another run is writing {target.name}") from None
+        self._file.truncate(0)
+        self._started = self._appending
+
+    def write(self, data: bytes) -> None:
+        if not self._started:
+            self._started = True
+            self._file.write(self._opening(False))
+        self._file.write(self._packer.pack(data))
+
+    def prepare(self) -> dict[str, Any] | None:
+        if not self.ended or self._file.closed:
+            return None
+        self._file.write(self._packer.finish() if self._started else self._opening(True))
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        return {}
+
+    def publish(self, token: Any) -> None:
+        if self._file.closed:
+            return
+        if self._appending:
+            self._append()
+            self.close()
+        else:
+            self._target.replace_with_aside()
+            self._file.close()
+
+    def close(self) -> None:
+        if not self._file.closed:
+            self._target.remove_aside()
+            with suppress(OSError):  # A full disk, which has been reported, refuses the flush too.
+                self._file.close()
+
+    def _append(self) -> None:
+        joint, size = self._joint(), os.path.getsize(self._target.path)
+        try:
+            with self._target.writing(self._target.path) as file:
+                file.write(joint)
+                copy_from(self._target.aside, 0, file)
+        except OSError:
+            os.truncate(self._target.path, size)
+            raise
+
+
+class Device(Output):
+    """A terminal, pipe or device. Nothing can be checked, so a restart may repeat output."""
+
+    def __init__(self, target: Target, content: Content) -> None:
+        super().__init__(target, content)
+        number = _descriptor(target.name)
+        # Sharing the descriptor keeps our place in a file that the shell opened.
+        self._file = open(target.path if number is None else os.dup(number), "wb")  # noqa: SIM115
+        self._started = False
+
+    @staticmethod
+    def is_one(target: Target) -> bool:
+        special = target.exists() and not os.path.isfile(target.path)
+        return special or _descriptor(target.name) is not None
+
+    def write(self, data: bytes) -> None:
+        opening, self._started = b"" if self._started else self._opening(False), True
+        self._file.write(opening + self._packer.pack(data))
+        self._file.flush()
+
+    def prepare(self) -> None:
+        self._file.write(self._packer.finish())
+        self._file.flush()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._file.close()
+
+
+def _descriptor(path: str) -> int | None:
+    path = os.path.abspath(path)
+    numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", path)
+    return int(numbered[1]) if numbered else {"/dev/stdout": 1, "/dev/stderr": 2}.get(path)

@@ -1,0 +1,105 @@
+"""Finding and opening files, and keeping a run's inputs apart from its outputs."""
+
+import fnmatch
+import glob
+import io
+import os
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import cast
+
+from sp.errors import ConnectorError, PipelineError
+
+Path = str | os.PathLike[str]
+Paths = Path | Iterable[Path]
+
+
+def as_text(path: Path) -> str:
+    text = os.fspath(path) if isinstance(path, str | os.PathLike) else None
+    if not text or not isinstance(text, str):
+        raise PipelineError(f"{path!r} is not a path")
+    if "://" in text:
+        raise PipelineError(f"{text!r} is a URL, and only local paths are supported")
+    return text
+
+
+def as_patterns(paths: Paths) -> list[str]:
+    if isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable):
+        return [as_text(paths)]
+    patterns = list(map(as_text, paths))
+    if not patterns:
+        raise PipelineError("the list of paths is empty")
+    return patterns
+
+
+def find(patterns: Sequence[str]) -> list[str]:
+    """The files that the patterns name, sorted, and each once however many names it has."""
+    found: dict[str, str] = {}
+    for path in sorted(path for pattern in patterns for path in _matches(pattern)):
+        found.setdefault(os.path.realpath(path), path)
+    return list(found.values())
+
+
+def _matches(pattern: str) -> list[str]:
+    pattern = os.path.expanduser(pattern)
+    if os.path.isfile(pattern):  # Even if its name has [ or * in it.
+        return [os.path.normpath(pattern)]
+    if os.path.isdir(pattern):
+        inside = os.path.join(pattern, "*")
+        raise ConnectorError(f"{pattern} is a folder; to read the files in it, give {inside!r}")
+    if os.path.exists(pattern):
+        raise ConnectorError(f"{pattern} is not a regular file; read it with from_iterable")
+    matches = list(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
+    if not matches:
+        problem = "no file matches" if glob.escape(pattern) != pattern else "there is no file"
+        where = "" if os.path.isabs(pattern) else f" in {os.getcwd()}"
+        raise ConnectorError(f"{problem} {pattern}{where}")
+    return list(map(os.path.normpath, matches))
+
+
+def could_match(pattern: str, path: str) -> bool:
+    """Whether the pattern reaches the real path `path`, now or once that exists."""
+    pattern = os.path.expanduser(pattern)
+    if path in map(os.path.realpath, [pattern, *glob.glob(pattern, recursive=True)]):
+        return True
+    return _parts_match(os.path.realpath(pattern).split(os.sep), path.split(os.sep))
+
+
+def _parts_match(pattern: list[str], parts: list[str]) -> bool:
+    if not pattern or not parts:
+        return pattern == parts
+    hidden = parts[0].startswith(".") and not pattern[0].startswith(".")
+    if pattern[0] == "**":
+        deeper = not hidden and (
+            len(parts) == len(pattern) == 1 or _parts_match(pattern, parts[1:])
+        )
+        return deeper or _parts_match(pattern[1:], parts)
+    same = parts[0] == pattern[0] or (not hidden and fnmatch.fnmatchcase(parts[0], pattern[0]))
+    return same and _parts_match(pattern[1:], parts[1:])
+
+
+def is_gzip(path: str) -> bool:
+    return path.lower().endswith(".gz")
+
+
+def open_content(path: str, compressed: bool) -> io.BufferedIOBase:
+    if compressed:
+        import gzip
+
+        return gzip.open(path)
+    return cast(io.BufferedIOBase, open(path, "rb"))
+
+
+@contextmanager
+def explained(action: str, path: str) -> Iterator[None]:
+    """Turn the system's errors into one that names the file."""
+    try:
+        yield
+    except (OSError, EOFError, zlib.error) as error:
+        raise failure(action, path, error) from error
+
+
+def failure(action: str, path: str, error: Exception) -> ConnectorError:
+    reason = "the gzip data is cut short" if isinstance(error, EOFError) else error
+    return ConnectorError(f"cannot {action} {path}: {getattr(error, 'strerror', None) or reason}")

@@ -1,0 +1,127 @@
+"""The file that a writer writes, and the few things that are done to it."""
+
+import os
+import shutil
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from sp.operators.files.fingerprint import Mark, Trail, starts_with
+from sp.operators.files.paths import is_gzip, open_content
+
+_BLOCK = 1 << 20
+
+
+class Target:
+    def __init__(self, path: str) -> None:
+        self.name = path
+        #: Writing to where a symbolic link leads keeps the link.
+        self.path = os.path.realpath(os.path.expanduser(path))
+        self.compressed = is_gzip(path)
+        folder, name = os.path.split(self.path)
+        self.folder = folder
+        #: Hidden from globs. The name is fixed, so what a killed run leaves is reused by the next.
+        self.aside = os.path.join(folder, f".{name}.sp-partial")
+
+    def exists(self) -> bool:
+        return os.path.exists(self.path)
+
+    def trail(self) -> Trail:
+        """The file as it is on disk. One that is missing is like an empty one."""
+        with suppress(FileNotFoundError), open(self.path, "rb") as file:
+            return Trail.read(file, os.fstat(file.fileno()).st_size) or Trail()
+        return Trail()
+
+    def starts_with(self, mark: Mark) -> bool:
+        with suppress(FileNotFoundError), open(self.path, "rb") as file:
+            return starts_with(file, mark)
+        return mark[0] == 0
+
+    def beginning(self, size: int) -> bytes:
+        """The first bytes of the content, unpacked."""
+        with suppress(FileNotFoundError), open_content(self.path, self.compressed) as file:
+            return file.read(size)
+        return b""
+
+    def last_byte(self) -> bytes:
+        """The last byte of the content, unpacked."""
+        if not self.compressed:
+            return self.trail().tail[-1:]
+        last = b""
+        with open_content(self.path, True) as file:
+            while block := file.read(_BLOCK):
+                last = block[-1:]
+        return last
+
+    def packed(self, data: bytes) -> bytes:
+        """Bytes as the file holds them. A gzip file may be any number of gzip members."""
+        return zlib.compress(data, wbits=31) if self.compressed else data
+
+    @contextmanager
+    def writing(self, path: str) -> Iterator[BinaryIO]:
+        """Open the file or its aside at its end, and make what is written durable."""
+        with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as file:
+            file.seek(0, os.SEEK_END)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        self.sync_folder()
+
+    def replace_with_aside(self) -> None:
+        with suppress(FileNotFoundError):
+            shutil.copymode(self.path, self.aside)
+        os.replace(self.aside, self.path)
+        self.remove_aside()  # Renaming does nothing if both names are links to one file.
+        self.sync_folder()
+
+    def remove_aside(self) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self.aside)
+
+    def sync_folder(self) -> None:
+        folder = os.open(self.folder, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+class Packer:
+    """Compresses, for a gzip target, all that comes between two calls of `finish` as one member."""
+
+    def __init__(self, compressed: bool) -> None:
+        self._compressed = compressed
+        self._member: zlib._Compress | None = None
+
+    def pack(self, data: bytes) -> bytes:
+        if not self._compressed:
+            return data
+        self._member = self._member or zlib.compressobj(wbits=31)
+        return self._member.compress(data)
+
+    def finish(self) -> bytes:
+        member, self._member = self._member, None
+        return member.flush() if member else b""
+
+
+def copy_from(path: str | os.PathLike[str], start: int, file: BinaryIO) -> None:
+    """Add what a file holds from `start` on. On Linux the bytes never leave the kernel."""
+    file.flush()
+    with open(path, "rb") as source:
+        if sys.platform != "linux":
+            source.seek(start)
+            shutil.copyfileobj(source, file, _BLOCK)
+            return
+        while sent := os.sendfile(file.fileno(), source.fileno(), start, 1 << 30):
+            start += sent
+
+
+def holds_start_of(file: BinaryIO, path: str | os.PathLike[str]) -> bool:
+    """Whether the rest of an open file is how the file at `path` begins."""
+    with open(path, "rb") as source:
+        while block := file.read(_BLOCK):
+            if source.read(len(block)) != block:
+                return False
+    return True

@@ -1,0 +1,98 @@
+"""`to_file`, `to_json` and `to_csv`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sp import batches
+from sp.context import Metadata
+from sp.errors import DataError
+from sp.operators.files.outputs import Mode
+from sp.operators.files.paths import Path
+from sp.operators.files.writer import FileWriter
+from sp.operators.formats.records import Nan, encode_each, encoder, lines_encoder
+from sp.protocols import Writer
+
+
+def to_file(path: Path, *, mode: Mode = None, name: str | None = None) -> Writer:
+    """Write bytes as they are, and text or the output of `sp.encode.*` a record to a line.
+
+    A name that ends in `.gz` is compressed. `mode` says what becomes of a file that is already
+    there: `"append"` keeps it and `"replace"` discards it.
+    """
+    return BytesWriter(path, mode, name)
+
+
+def to_json(
+    path: Path, *, mode: Mode = None, nan: Nan = "error", name: str | None = None
+) -> Writer:
+    """Write JSON Lines. NaN and infinity fail their record, or with `nan="null"` become null.
+
+    >>> import pathlib, sp
+    >>> run = sp.run(sp.read.from_iterable([{"a": 1}, {"a": None}]) | sp.write.to_json("out.jsonl"))
+    >>> pathlib.Path("out.jsonl").read_text().splitlines()
+    ['{"a":1}', '{"a":null}']
+    """
+    return JsonWriter(path, mode, nan, name)
+
+
+def to_csv(
+    path: Path,
+    delimiter: str = ",",
+    *,
+    mode: Mode = None,
+    header: bool = True,
+    columns: Sequence[str] | None = None,
+    escape_formulas: bool = True,
+    name: str | None = None,
+) -> Writer:
+    """Write CSV. The columns are `columns`, else the first record's; a record with others fails.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe in front, which `from_csv`
+    takes off again. `escape_formulas=False` writes it as it is.
+    """
+    from sp.operators.files.csv_writer import CsvWriter
+
+    return CsvWriter(path, delimiter, mode, header, columns, escape_formulas, name)
+
+
+class BytesWriter(FileWriter):
+    kind = "to_file"
+    in_lines = False
+
+    def encode(self, data: Any, md: Metadata) -> bytes:
+        records, separator = batches.records(data), md.get("separator", b"")
+        self.in_lines = bool(separator) or (len(records) > 0 and isinstance(records[0], str))
+        try:
+            return bytes(separator.join([*records, b""]))
+        except TypeError:
+            encoded, _ = encode_each(lambda item: _as_bytes(item, separator), records, self.ctx, md)
+            return b"".join(encoded)
+
+
+class JsonWriter(FileWriter):
+    kind = "to_json"
+
+    def __init__(self, path: Path, mode: Mode, nan: Nan, name: str | None) -> None:
+        super().__init__(path, mode, name)
+        self._encode_all, self._encode_one = lines_encoder(nan), encoder("json", nan=nan)
+
+    def encode(self, data: Any, md: Metadata) -> bytes:
+        records = batches.records(data)
+        try:
+            return self._encode_all(records)
+        except DataError:
+            return b"\n".join([*encode_each(self._encode_one, records, self.ctx, md)[0], b""])
+
+
+def _as_bytes(record: Any, separator: bytes) -> bytes:
+    if isinstance(record, bytes | bytearray | memoryview):
+        return bytes(record) + separator
+    if not isinstance(record, str):
+        raise DataError(
+            f"to_file takes bytes or text, not a {type(record).__name__}; put sp.encode.json() "
+            "before it, or use to_json or to_csv"
+        )
+    try:
+        return record.encode() + b"\n"
+    except UnicodeEncodeError as error:
+        raise DataError(f"cannot encode as UTF-8: {error}") from None

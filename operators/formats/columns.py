@@ -1,0 +1,122 @@
+"""Column types, and reading text as one. Text that a type would change does not fit it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from sp.errors import PipelineError
+
+#: Missing values among anything but text, where NA may be Namibia.
+NULLS = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", r"\N"]
+#: The types that are found without a schema, in order of preference. Text takes anything.
+INFERRED: dict[str, pl.DataType] = {"int": pl.Int64(), "float": pl.Float64(), "bool": pl.Boolean()}
+
+_NOT_FINITE = r"^[+-]?(?i:nan|inf|infinity)$"
+_PLAIN_INTEGER = r"^-?(?:0|[1-9][0-9]*)$"
+# Zeros or a plus in front mark a code or a telephone number.
+_PLAIN_NUMBER = r"^-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
+_MORE_THAN_17_DIGITS = r"^-?[0.]*[1-9](?:\.?[0-9]){16}[0.]*[1-9]"
+_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_FRACTION_DIGITS = {"ms": 3, "us": 6, "ns": 9}
+
+
+def declared_types(schema: Mapping[str, Any]) -> dict[str, pl.DataType]:
+    """A dict of Python or Polars types as Polars types."""
+    try:
+        return dict(pl.Schema(schema))
+    except TypeError as error:
+        raise PipelineError(f"schema={schema!r} is not a dict of column types: {error}") from None
+
+
+def parse_declared(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Text as the type that a schema asks for, or null where it does not fit."""
+    if dtype == pl.String:
+        return text
+    if isinstance(dtype, pl.Categorical | pl.Enum):
+        return text.cast(dtype, strict=False)
+    text = text.str.strip_chars(" \t")
+    if dtype.is_integer():
+        return text.cast(dtype, strict=False)
+    if dtype.is_float():
+        return _in_range(text, text.cast(dtype, strict=False))
+    if isinstance(dtype, pl.Decimal):
+        fits = text.str.contains(rf"^[+-]?[0-9]*(?:\.[0-9]{{0,{dtype.scale}}}0*)?$")
+        return pl.when(fits).then(text.cast(dtype, strict=False))
+    if dtype == pl.Boolean:
+        return _as_boolean(text, {"true": True, "false": False, "1": True, "0": False})
+    if dtype == pl.Date:
+        return _matching(text, _DATE).str.to_date("%Y-%m-%d", strict=False)
+    if dtype == pl.Time:
+        return _matching(text, _time(9)).str.to_time("%H:%M:%S%.f", strict=False)
+    if isinstance(dtype, pl.Datetime):
+        return _as_datetime(text, dtype)
+    raise PipelineError(f"a column of type {dtype} cannot be read from text")
+
+
+def parse_inferred(text: pl.Expr, kind: str) -> pl.Expr:
+    """Text as one of the `INFERRED` types, or null where that would lose anything."""
+    text = text.str.strip_chars(" \t")
+    if kind == "bool":
+        return _as_boolean(text, {"true": True, "false": False})
+    if kind == "int":
+        return pl.when(text.str.contains(_PLAIN_INTEGER)).then(text.cast(pl.Int64, strict=False))
+    number = text.cast(pl.Float64, strict=False)
+    plain = text.str.contains(f"{_PLAIN_NUMBER}|{_NOT_FINITE}")
+    huge_integer = (number.abs() >= 2**53) & text.str.contains(_PLAIN_INTEGER)
+    exact = plain & ~huge_integer & ~text.str.contains(_MORE_THAN_17_DIGITS)
+    return pl.when(exact).then(_in_range(text, number))
+
+
+def is_present(text: pl.Expr) -> pl.Expr:
+    """Whether a cell holds more than a sign of a missing value."""
+    return text.is_not_null() & ~text.str.strip_chars(" \t").is_in(NULLS)
+
+
+def misfit(name: str, text: object, dtype: pl.DataType) -> str:
+    reason = f"{text!r} in column {name!r} does not fit {dtype}"
+    if isinstance(dtype, pl.Datetime):
+        zone = "an offset" if dtype.time_zone else 'no offset; pl.Datetime("us", "UTC") takes one'
+        return f"{reason}, which takes ISO 8601 with {zone}"
+    return reason
+
+
+def without(
+    table: pl.DataFrame, misfits: dict[int, str], failures: dict[int, str]
+) -> tuple[pl.DataFrame, dict[int, str]]:
+    """Drop rows that do not fit, and add them to the failures, which never became rows."""
+    if not misfits:
+        return table, failures
+    sources = [index for index in range(len(table) + len(failures)) if index not in failures]
+    kept = table.filter(~pl.int_range(pl.len()).is_in(list(misfits)))
+    return kept, failures | {sources[row]: reason for row, reason in misfits.items()}
+
+
+def _in_range(text: pl.Expr, number: pl.Expr) -> pl.Expr:
+    overflowed = number.is_infinite() & ~text.str.contains(_NOT_FINITE)
+    vanished = (number == 0) & text.str.contains(r"^[^eE]*[1-9]")
+    return pl.when(~overflowed & ~vanished).then(number)
+
+
+def _as_boolean(text: pl.Expr, words: dict[str, bool]) -> pl.Expr:
+    return text.str.to_lowercase().replace_strict(words, default=None, return_dtype=pl.Boolean)
+
+
+def _as_datetime(text: pl.Expr, dtype: pl.Datetime) -> pl.Expr:
+    offset = r"(?:Z|[+-][0-9]{2}(?::?[0-9]{2})?)" if dtype.time_zone else ""
+    text = _matching(text, f"{_DATE}[T ]{_time(_FRACTION_DIGITS[dtype.time_unit])}{offset}")
+    if dtype.time_unit == "ns":  # The years that 64 bits of nanoseconds reach.
+        text = pl.when(text.is_between(pl.lit("1678"), pl.lit("2262"))).then(text)
+    layout = "%Y-%m-%dT%H:%M:%S%.f" + ("%#z" if offset else "")
+    parsed = text.str.replace(" ", "T", literal=True).str.to_datetime(
+        layout, time_unit=dtype.time_unit, strict=False
+    )
+    return parsed.dt.convert_time_zone(dtype.time_zone) if dtype.time_zone else parsed
+
+
+def _time(digits: int) -> str:
+    return rf"[0-9]{{2}}:[0-9]{{2}}:[0-5][0-9](?:\.[0-9]{{1,{digits}}}0*)?"
+
+
+def _matching(text: pl.Expr, pattern: str) -> pl.Expr:
+    return pl.when(text.str.contains(f"^{pattern}$")).then(text)

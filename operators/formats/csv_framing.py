@@ -1,0 +1,145 @@
+"""CSV's grammar: where rows and cells end, and what the header says."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from sp.errors import DataError, PipelineError
+from sp.operators.formats.framing import Ending, Frames, Framing, not_utf8
+
+#: What starts a formula in a spreadsheet. An apostrophe before it makes the cell text.
+FORMULA = r"'*[=+\-@\t\r]"
+_ESCAPED = re.compile(f"'{FORMULA}")
+_QUOTED = rb'"(?:[^"]++|"")*+"'
+_USUAL_DELIMITERS = ",;\t|"
+
+
+def check_delimiter(delimiter: str) -> None:
+    one_byte = isinstance(delimiter, str) and len(delimiter.encode()) == 1
+    if not one_byte or delimiter in '"\r\n':
+        raise PipelineError(f"delimiter={delimiter!r} must be one ASCII character")
+
+
+def check_columns(columns: Sequence[str] | None) -> list[str] | None:
+    if columns is None:
+        return None
+    names = list(columns)
+    if isinstance(columns, str) or not names or len(set(names)) < len(names):
+        raise PipelineError(f"columns={columns!r} must be a list of names, each used once")
+    return names
+
+
+class CsvFraming(Framing):
+    """The state is the list of column names, or `None` before the header."""
+
+    def __init__(
+        self, delimiter: str | None, names: list[str] | None, required: list[str], unescape: bool
+    ) -> None:
+        self._chosen, self.delimiter = delimiter is not None, delimiter or ","
+        check_delimiter(self.delimiter)
+        self._names, self._required, self._unescape = names, required, unescape
+        self.pattern = between = re.escape(self.delimiter.encode())
+        # A quote is special only at the start of a cell: 5" is five inches.
+        cell = b'(?:%s|(?!"))[^%s\n]*+' % (_QUOTED, between)
+        self._row = re.compile(b"%s(?:%s%s)*+\n" % (cell, between, cell))
+        self._cell = re.compile(b'(?:(%s)|(?!"))([^%s]*+)' % (_QUOTED, between))
+
+    def start(self, path: str) -> Any:
+        return self._names
+
+    def split(self, data: bytes, line: int, state: Any, limit: int | None, ended: bool) -> Frames:
+        if state is None:
+            header = self._rows(data, line, [], 1)
+            names = self.header(header.records[0], header.lines[0]) if header.records else None
+            return Frames([], (), header.used, header.line, names)
+        return self._rows(data, line, state, limit)
+
+    def ending(self, tail: bytes, line: int, state: Any) -> Ending:
+        if not tail.strip(b" \r" if state is None or len(state) > 1 else b"\r"):
+            return "nothing"
+        if state is None:
+            self.header(tail, line)
+            return "nothing"
+        try:
+            return "whole" if len(self.cells(tail)) >= len(state) else "unfinished"
+        except DataError:
+            return "unfinished"
+
+    def cells(self, row: bytes) -> list[str | None]:
+        """One row's cells. Nothing at all is `None`, while `""` is empty text."""
+        if problem := not_utf8(row):
+            raise DataError(problem)
+        row = row.removesuffix(b"\n").removesuffix(b"\r")
+        cells: list[str | None] = []
+        start = 0
+        while start <= len(row):
+            found = self._cell.match(row, start)
+            if found is None:
+                raise DataError(f"the quote that opens cell {len(cells) + 1} is never closed")
+            quoted, bare = found.groups()
+            if quoted and bare:
+                raise DataError(f"cell {len(cells) + 1} has text after its closing quote")
+            text = quoted[1:-1].replace(b'""', b'"') if quoted else bare or None
+            cells.append(None if text is None else text.decode())
+            start = found.end() + 1
+        return cells
+
+    def header(self, row: bytes, line: int) -> list[str]:
+        try:
+            if b"\0" in row:
+                raise DataError("the header is not UTF-8 text; save it as UTF-8")
+            if re.search(rb"\r[^\r\n]", re.sub(_QUOTED, b"", row)):
+                raise DataError("lines end with a bare CR; save them with LF or CRLF")
+            self._check_delimiter(row)
+            names = [self._name(cell or "") for cell in self.cells(row)]
+            _check_unique(names)
+            if missing := [name for name in self._required if name not in names]:
+                raise DataError(f"the schema has {missing}, but the header has {names}")
+        except DataError as error:
+            raise DataError(f"line {line}: {error}") from None
+        return names
+
+    def _name(self, cell: str) -> str:
+        return cell[1:] if self._unescape and _ESCAPED.match(cell) else cell
+
+    def _check_delimiter(self, row: bytes) -> None:
+        """A file with other separators would otherwise pass for one with a single column."""
+        bare = re.sub(_QUOTED, b"", row).decode("latin-1")
+        likeliest = max(_USUAL_DELIMITERS, key=bare.count)
+        if not self._chosen and likeliest != ",":
+            raise DataError(
+                f"the header seems to be separated by {likeliest!r}; say which it is with "
+                f"delimiter={likeliest!r} or delimiter=','"
+            )
+
+    def _rows(self, data: bytes, line: int, names: list[str], limit: int | None) -> Frames:
+        if b'"' in data:
+            frames = self._quoted_rows(data, line, names, limit)
+        else:
+            frames = super().split(data, line, names, limit, False)
+        blank = b"\r\n" if len(names) == 1 else b" \r\n"
+        kept = [index for index, row in enumerate(frames.records) if row.lstrip(blank)]
+        if len(kept) == len(frames.records):
+            return frames
+        records, lines = frames.records, frames.lines
+        return frames._replace(records=[records[i] for i in kept], lines=[lines[i] for i in kept])
+
+    def _quoted_rows(self, data: bytes, line: int, names: list[str], limit: int | None) -> Frames:
+        records: list[bytes] = []
+        lines: list[int] = []
+        used = 0
+        while len(records) != limit and (found := self._row.match(data, used)):
+            records.append(found[0])
+            lines.append(line)
+            line += found[0].count(b"\n")
+            used = found.end()
+        return Frames(records, lines, used, line, names)
+
+
+def _check_unique(names: list[str]) -> None:
+    seen = set()
+    for name in names:
+        if name in seen:
+            problem = f"two columns named {name!r}" if name else "several columns with no name"
+            raise DataError(f"the header has {problem}; is the first line really the header?")
+        seen.add(name)

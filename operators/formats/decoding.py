@@ -1,0 +1,66 @@
+"""What the decoding steps share: files, messages and rejections."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sp.context import Metadata, StepContext
+from sp.operators.formats.framing import Frames, Framing
+from sp.operators.formats.reassembly import Reassembly
+from sp.protocols import Rejection, Step
+
+_OF_PIECES = ("file", "end_of_file", "partial_line")
+
+
+class Decoder(Step):
+    """Input from `from_file` is one stream of bytes. Other input is one payload a record."""
+
+    outputs = ("rejected",)
+
+    def __init__(self, framing: Framing, max_size: int, name: str | None) -> None:
+        super().__init__(name=name)
+        self._framing, self._max_size = framing, max_size
+
+    def open(self, ctx: StepContext) -> None:
+        super().open(ctx)
+        self._reassembly = Reassembly(ctx, self._framing, self._max_size)
+
+    def on_batch(self, data: Any, md: Metadata) -> None:
+        if "file" in md:
+            for frames in self._reassembly.feed(data, md):
+                self.on_frames(frames, _of_records(md))
+        else:
+            self.on_payloads(data, md)
+
+    def on_end(self) -> None:
+        for frames, md in self._reassembly.flush():
+            self.on_frames(frames, _of_records(md))
+
+    def on_frames(self, frames: Frames, md: Metadata) -> None:
+        raise NotImplementedError
+
+    def on_payloads(self, data: Any, md: Metadata) -> None:
+        raise NotImplementedError
+
+    def deliver(
+        self, data: Any, offsets: Sequence[Any], rejections: Sequence[Rejection], md: Metadata
+    ) -> None:
+        for reason, record, offset in rejections:
+            self.ctx.reject(reason, [record], located(md, [offset]), 0)
+        if len(data):
+            self.ctx.emit(data, located(md, offsets))
+
+
+def located(md: Metadata, offsets: Sequence[Any]) -> Metadata:
+    return {**md, "offset": offsets[0], "offsets": offsets}
+
+
+def without_records(md: Metadata, count: int, dropped: dict[int, Any]) -> Metadata:
+    """The metadata of a batch of `count` records, less those at the `dropped` indices."""
+    offsets = md.get("offsets")
+    if not dropped or offsets is None or len(offsets) != count:
+        return md
+    return {**md, "offsets": [at for index, at in enumerate(offsets) if index not in dropped]}
+
+
+def _of_records(md: Metadata) -> Metadata:
+    return {key: value for key, value in md.items() if key not in _OF_PIECES}

@@ -1,0 +1,71 @@
+"""Putting what `from_file` gives back together, since a record may span lines and batches."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sp import batches
+from sp.context import ABSENT, OWN, Metadata, StepContext
+from sp.errors import DataError
+from sp.operators.formats.framing import Cutter, Frames, Framing
+
+
+class Reassembly:
+    """Keeps each file's unfinished record in the step's state."""
+
+    def __init__(self, ctx: StepContext, framing: Framing, max_size: int) -> None:
+        self._ctx, self._framing, self._max_size = ctx, framing, max_size
+        #: Each file's place and uncut bytes, or why it cannot be cut any further.
+        self._files = ctx.slots("files")
+        #: The metadata of each file whose end has not come by.
+        self._unended = ctx.slots("unended", initial={})
+
+    def feed(self, data: Any, md: Metadata) -> list[Frames]:
+        """The records that this batch completes."""
+        cutter = self._cutter(md)
+        if self._framing.text and not cutter.buffer:
+            cutter.line = md.get("offset", cutter.line)
+        cutter.buffer += self._join(batches.records(data), md)
+        return self._cut(cutter, md, md.get("end_of_file", False))
+
+    def flush(self) -> Iterator[tuple[Frames, Metadata]]:
+        """End the files whose last batch was filtered out on its way here."""
+        for md in list(self._unended.get(OWN).values()):
+            for frames in self._cut(self._cutter(md), md, True):
+                yield frames, md
+
+    def _cutter(self, md: Metadata) -> Cutter:
+        saved = self._files.peek(md["file"])
+        if isinstance(saved, str):
+            raise DataError(saved)
+        place, buffer = (None, b"") if saved is ABSENT else saved
+        cutter = Cutter(self._framing, md["partition"], self._max_size, place)
+        cutter.buffer = buffer
+        return cutter
+
+    def _join(self, pieces: Sequence[Any], md: Metadata) -> bytes:
+        lines = [piece.encode() if isinstance(piece, str) else piece for piece in pieces]
+        if not self._framing.text:
+            return b"".join(lines)
+        # A step in between may have taken the newlines off.
+        last = lines.pop() if lines and md.get("partial_line") else b""
+        return b"".join([line if line[-1:] == b"\n" else line + b"\n" for line in lines]) + last
+
+    def _cut(self, cutter: Cutter, md: Metadata, ended: bool) -> list[Frames]:
+        file, found = md["file"], []
+        unended = self._unended.get(OWN)
+        unended.pop(file, None)
+        try:
+            while True:
+                found.append(cutter.peek(None, ended))
+                cutter.advance(found[-1])
+                if not (found[-1].used and cutter.buffer):
+                    break
+            if ended:
+                found.append(cutter.finish(self._ctx.durable, self._ctx.log))
+        except DataError as error:
+            self._files.set(file, str(error))  # What follows could only be misread.
+            raise
+        self._files.set(file, (cutter.place, cutter.buffer))
+        if not ended:
+            unended[file] = {"file": file, "partition": md["partition"]}
+        return [frames for frames in found if frames.records or frames.rejections]
