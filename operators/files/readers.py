@@ -92,7 +92,7 @@ class JsonReader(FileReader):
     values: JsonValues
 
     def decode(self, frames: Frames, source: Source) -> tuple[Any, dict[int, str]]:
-        return self.values.decode_frames(frames.records)
+        return self.values.decode_frames(frames)
 
 
 class TextReader(FileReader):

@@ -122,7 +122,9 @@ class CsvFraming(Framing):
         if len(kept) == len(frames.records):
             return frames
         records, lines = frames.records, frames.lines
-        return frames._replace(records=[records[i] for i in kept], lines=[lines[i] for i in kept])
+        return Frames(
+            [records[i] for i in kept], [lines[i] for i in kept], frames.used, frames.line, names
+        )
 
     def _quoted_rows(self, data: bytes, line: int, names: list[str], limit: int | None) -> Frames:
         records: list[bytes] = []

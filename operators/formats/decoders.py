@@ -95,7 +95,7 @@ class DecodeValues(Decoder):
         return f"decode.{self._values.format.lower()}"
 
     def on_frames(self, frames: Frames, md: Metadata) -> None:
-        data, failures = self._values.decode_frames(frames.records)
+        data, failures = self._values.decode_frames(frames)
         self.deliver(data, *sift(frames, failures, self._framing, md["partition"]), md)
 
     def on_payloads(self, data: Any, md: Metadata) -> None:

@@ -29,6 +29,8 @@ class Frames(NamedTuple):
     line: int
     state: Any
     rejections: Sequence[Rejection] = ()
+    #: Bytes whose first `used` are the records and nothing else, where there are such.
+    source: bytes | None = None
 
 
 class Framing:
@@ -54,7 +56,7 @@ class Framing:
         if records and not records[-1].endswith(b"\n"):
             used -= len(records.pop())
         after = line + len(records)
-        return Frames(records, range(line, after), used, after, state)
+        return Frames(records, range(line, after), used, after, state, (), data)
 
     def ending(self, tail: bytes, line: int, state: Any) -> Ending:
         """What the bytes after a file's last terminated record are."""
@@ -140,7 +142,7 @@ class Cutter:
             reason = f"the line has grown since its first {self.seen} bytes were read as a record"
             rejections = [Rejection(reason, first.rstrip(b"\r\n"), frames.lines[0])]
         return frames._replace(
-            records=frames.records[1:], lines=frames.lines[1:], rejections=rejections
+            records=frames.records[1:], lines=frames.lines[1:], rejections=rejections, source=None
         )
 
     def _where(self, line: int | None = None) -> str:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
 from sp.errors import PipelineError
-from sp.operators.formats.framing import MAX_DEPTH, TOO_DEEP, not_utf8
+from sp.operators.formats.framing import MAX_DEPTH, TOO_DEEP, Frames, not_utf8
 
 if TYPE_CHECKING:
     from sp.operators.formats.typed_table import TableBuilder
@@ -43,19 +44,19 @@ class Values:
         except TypeError as error:
             raise PipelineError(f"schema={schema!r} cannot be used: {error}") from None
 
-    def decode(self, payloads: Sequence[Any]) -> tuple[Any, Failures]:
+    def decode(self, payloads: Sequence[Any], colons: int | None = None) -> tuple[Any, Failures]:
         """The batch of those that decode, and why each of the others does not."""
         failures: Failures = {}
         try:
             values = list(map(self._decode, payloads))
-            self._check(payloads)
+            self._check(payloads, colons)
         except _BAD_INPUT:
             values, failures = self._decode_each(payloads)
         return self._table.build(values, failures) if self._table else (values, failures)
 
-    def decode_frames(self, frames: list[bytes]) -> tuple[Any, Failures]:
+    def decode_frames(self, frames: Frames) -> tuple[Any, Failures]:
         """As `decode`, for the records of a file."""
-        return self.decode(frames)
+        return self.decode(frames.records)
 
     def _use_class(self, schema: Any, extra: Extra) -> None:
         from sp.operators.formats.strictness import Shape
@@ -86,9 +87,9 @@ class Values:
                 values.append(value)
         return values, failures
 
-    def _check(self, payloads: Sequence[Any]) -> None:
+    def _check(self, payloads: Sequence[Any], colons: int | None = None) -> None:
         """Raise if decoding, which went well, lost something or nested too deep."""
-        if self._shadow and not self._has_only_required_keys(payloads):
+        if self._shadow and not self._has_only_required_keys(payloads, colons):
             list(map(self._shadow, payloads))
         shortest_deep = MAX_DEPTH * self._level_size
         if not self._flat and max(map(len, payloads), default=0) > shortest_deep:
@@ -116,7 +117,7 @@ class Values:
     def _decoder(self, kind: Any) -> Callable[[Any], Any]:
         raise NotImplementedError
 
-    def _has_only_required_keys(self, payloads: Sequence[Any]) -> bool:
+    def _has_only_required_keys(self, payloads: Sequence[Any], colons: int | None) -> bool:
         return False
 
 
@@ -124,22 +125,24 @@ class JsonValues(Values):
     format = "JSON"
     _openers, _level_size = b"[{", 2
 
-    def decode_frames(self, frames: list[bytes]) -> tuple[Any, Failures]:
+    def decode_frames(self, frames: Frames) -> tuple[Any, Failures]:
         """A blank line fails with no reason."""
-        data, failures = self.decode(frames)
-        return data, {at: "" if frames[at].isspace() else why for at, why in failures.items()}
+        lines, source = frames.records, frames.source
+        colons = source.count(b":", 0, frames.used) if source and self._shadow else None
+        data, failures = self.decode(lines, colons)
+        return data, {at: "" if lines[at].isspace() else why for at, why in failures.items()}
 
     def _decoder(self, kind: Any) -> Callable[[Any], Any]:
         # A call for each line is as quick as msgspec's `decode_lines`, which would let a value
         # span lines or share one.
         return msgspec.json.Decoder(kind).decode
 
-    def _has_only_required_keys(self, payloads: Sequence[Any]) -> bool:
+    def _has_only_required_keys(self, payloads: Sequence[Any], colons: int | None) -> bool:
         """Every key has a colon, so this count leaves no room for another key, or for a time."""
-        try:
-            return b"".join(payloads).count(b":") == self._required * len(payloads)
-        except TypeError:
-            return False
+        if colons is None:
+            with suppress(TypeError):  # Text is left to the shadow.
+                colons = b"".join(payloads).count(b":")
+        return colons == self._required * len(payloads)
 
     def _explain(self, payload: Any, error: Exception) -> str:
         if isinstance(payload, bytes) and (problem := not_utf8(payload)):
@@ -159,8 +162,8 @@ class MsgpackValues(Values):
     def _decoder(self, kind: Any) -> Callable[[Any], Any]:
         return msgspec.msgpack.Decoder(kind).decode
 
-    def _check(self, payloads: Sequence[Any]) -> None:
-        super()._check(payloads)
+    def _check(self, payloads: Sequence[Any], colons: int | None = None) -> None:
+        super()._check(payloads, colons)
         if self._FINE_TIMESTAMP.search(b"".join(payloads)):
             for payload in filter(self._FINE_TIMESTAMP.search, payloads):
                 _refuse_nanoseconds(payload)
