@@ -74,7 +74,7 @@ def check_runs(
                 folder.mkdir()
                 settings: RunOptions = {**options, "checkpoint": folder / "checkpoint"}
                 ended = _run_through(partial(build, folder, size), gap, settings)
-                accounts = {"report": dict(ended.report), "dead letters": _letters(ended)}
+                accounts = _accounts(ended, folder)
                 if gap is None:
                     undisturbed = accounts
                     expected = expected if index else result(folder)
@@ -121,8 +121,16 @@ def _rows_moved() -> int:
     return sum(count.rows_in + count.rows_out for count in counts)
 
 
-def _letters(ended: Run) -> list[Any]:
-    return [(letter.step, letter.reason, letter.position) for letter in ended.dead_letters]
+def _accounts(ended: Run, folder: Path) -> dict[str, Any]:
+    """Each check has its own folder, which is part of an unnamed file writer's name."""
+
+    def anywhere(name: str) -> str:
+        return name.replace(str(folder), "<folder>")
+
+    return {
+        "report": {anywhere(name): counts for name, counts in ended.report.items()},
+        "dead letters": [(anywhere(d.step), d.reason, d.position) for d in ended.dead_letters],
+    }
 
 
 def _compare(what: str, got: Any, expected: Any) -> None:
