@@ -11,7 +11,7 @@ from sp.context import WriterContext
 from sp.errors import ConnectorError
 from sp.operators.files.fingerprint import Mark, Trail
 from sp.operators.files.outputs import Content, Mode, Output
-from sp.operators.files.target import Target, copy_from, holds_start_of
+from sp.operators.files.target import Target, copy_from, holds_start_of, remove
 
 
 class Committed(Output):
@@ -116,15 +116,15 @@ class Committed(Output):
         return True
 
     def _replace(self, token: Any) -> None:
-        target = self._target
-        target.remove_aside()
+        aside = self._target.aside("commit")
+        remove(aside)
         try:
-            if not self._link(token, target.aside):
-                with target.writing(target.aside) as file:
+            if not self._link(token, aside):
+                with self._target.writing(aside) as file:
                     self._write_from(0, token, file)
-            target.replace_with_aside()
+            self._target.replace_with(aside)
         finally:
-            target.remove_aside()
+            remove(aside)  # Also when it is the target's own file, which renaming leaves alone.
 
     def _append(self, token: Any) -> None:
         done = self._count_published(token)

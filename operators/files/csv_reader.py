@@ -67,7 +67,8 @@ class CsvReader(FileReader):
                     if frames.state and not self._tables.untyped(frames.state, kinds):
                         break
                     if frames.records:
-                        text, _ = self._tables.text(frames.records, frames.state)
-                        self._tables.observe(text, kinds, candidates)
+                        self._tables.observe(
+                            frames.records, frames.state, kinds, candidates, self.ctx.log
+                        )
                         yield True
         self.learnt = kinds | settle(candidates)

@@ -42,9 +42,5 @@ class Trail(NamedTuple):
 
 
 def starts_with(file: io.BufferedIOBase, mark: Mark) -> bool:
-    size, head, _ = mark
-    file.seek(0)
-    if crc32(file.read(min(size, WINDOW))) != head:
-        return False  # Known without unpacking the rest of a gzip.
-    trail = Trail.read(file, size)
+    trail = Trail.read(file, mark[0])
     return trail is not None and trail.mark == mark

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, Literal, Protocol
 
 from sp.errors import ConnectorError
-from sp.operators.files.target import Packer, Target, copy_from
+from sp.operators.files.target import Packer, Target, copy_from, remove
 
 Mode = Literal["append", "replace"] | None
 
@@ -68,13 +68,19 @@ class WholeFile(Output):
         self._appending = mode == "append" and bool(target.beginning(1))
         if self._appending:
             content.adopt(target)
-        self._file = open(os.open(target.aside, os.O_WRONLY | os.O_CREAT, 0o666), "wb")  # noqa: SIM115
+        self._aside = target.aside("partial")
+        self._file = open(self._aside, "wb", opener=_without_truncating)  # noqa: SIM115
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+            # The run that held the lock may have made this file its target meanwhile.
+            ours = os.path.samestat(os.fstat(self._file.fileno()), os.stat(self._aside))
+        except (BlockingIOError, FileNotFoundError):
+            ours = False
+        if not ours:
             self._file.close()
-            raise ConnectorError(f"another run is writing {target.name}") from None
+            raise ConnectorError(f"another run is writing {target.name}")
         self._file.truncate(0)
+        target.lend_permissions(self._aside)
         self._started = self._appending
 
     def write(self, data: bytes) -> None:
@@ -98,12 +104,12 @@ class WholeFile(Output):
             self._append()
             self.close()
         else:
-            self._target.replace_with_aside()
+            self._target.replace_with(self._aside)
             self._file.close()
 
     def close(self) -> None:
         if not self._file.closed:
-            self._target.remove_aside()
+            remove(self._aside)
             with suppress(OSError):  # A full disk, which has been reported, refuses the flush too.
                 self._file.close()
 
@@ -112,7 +118,7 @@ class WholeFile(Output):
         try:
             with self._target.writing(self._target.path) as file:
                 file.write(joint)
-                copy_from(self._target.aside, 0, file)
+                copy_from(self._aside, 0, file)
         except OSError:
             os.truncate(self._target.path, size)
             raise
@@ -145,6 +151,10 @@ class Device(Output):
     def close(self) -> None:
         with suppress(OSError):
             self._file.close()
+
+
+def _without_truncating(path: str, flags: int) -> int:
+    return os.open(path, flags & ~os.O_TRUNC, 0o666)
 
 
 def _descriptor(path: str) -> int | None:

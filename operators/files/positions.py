@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from itertools import chain, count
 from logging import Logger
 from typing import Any, TypedDict
+from zlib import crc32
 
-from sp.operators.files.fingerprint import Mark, Trail, starts_with
+from sp.operators.files.fingerprint import WINDOW, Mark, Trail, starts_with
 from sp.operators.files.paths import explained, is_gzip, open_content
 
 
@@ -35,40 +37,50 @@ def is_done(path: str, position: Position) -> bool:
 def locate(paths: list[str], saved: Mapping[str, Position], log: Logger) -> dict[str, Position]:
     """A position for each file: the furthest that fits its content, else its start."""
     kept = {path: saved[path] for path in paths if path in saved and _fits(path, saved[path])}
-    numbers = {position["number"] for position in kept.values()}
-    # Positions whose content has left its name, furthest first. A renamed file leaves an old one.
-    strays = [item for item in saved.items() if item[1]["number"] not in numbers]
-    strays.sort(key=lambda item: -item[1]["mark"][0])
-    unused = max((position["number"] for position in saved.values()), default=0) + 1
+    strays = _Strays(saved, {position["number"] for position in kept.values()})
+    numbers = count(max((position["number"] for position in saved.values()), default=0) + 1)
     located = {}
     for path in paths:
-        position = kept.get(path)
-        if stray := _furthest_stray(path, position, strays):
-            log.warning("%s begins with what was read as %s; reading only the rest", path, stray[0])
-            position = stray[1]
-            strays = [item for item in strays if item[1]["number"] != position["number"]]
-        elif position is None:
-            if path in saved:
-                log.warning("%s is not the file that was read before; reading all of it", path)
-            position = Position(
-                number=unused, offset=0, mark=Trail().mark, place=None, stamp=None, learnt=None
-            )
-            unused += 1
-        located[path] = position
+        with explained("read", path):
+            old_name = strays.claim(path, kept.get(path))
+        if old_name:
+            log.warning("%s begins with what was read as %s; reading only the rest", path, old_name)
+        elif path in saved and path not in kept:
+            log.warning("%s is not the file that was read before; reading all of it", path)
+        located[path] = saved[old_name] if old_name else kept.get(path) or _start(next(numbers))
     return located
 
 
-def _furthest_stray(
-    path: str, own: Position | None, strays: list[tuple[str, Position]]
-) -> tuple[str, Position] | None:
-    if own and is_done(path, own):
+class _Strays:
+    """Positions whose content has left its name, found by how that content begins."""
+
+    def __init__(self, saved: Mapping[str, Position], taken: set[int]) -> None:
+        self._saved, self._taken = saved, taken
+        self._by_head: dict[tuple[int, int], list[str]] = {}
+        for name, position in saved.items():
+            size, head, _ = position["mark"]
+            if size and position["number"] not in taken:
+                self._by_head.setdefault((min(size, WINDOW), head), []).append(name)
+        self._head_sizes = {size for size, _ in self._by_head}
+
+    def claim(self, path: str, own: Position | None) -> str | None:
+        """The name under which most of this file was read, if it is another."""
+        if not self._by_head or (own and is_done(path, own)):
+            return None
+        with open_content(path, is_gzip(path)) as file:
+            head = file.read(WINDOW)
+            alike = (self._by_head.get((size, crc32(head[:size])), ()) for size in self._head_sizes)
+            for name in sorted(chain(*alike), key=lambda name: -self._saved[name]["mark"][0]):
+                number, mark = self._saved[name]["number"], self._saved[name]["mark"]
+                further = own is None or mark[0] > own["mark"][0]
+                if further and number not in self._taken and starts_with(file, mark):
+                    self._taken.add(number)
+                    return name
         return None
-    reached = own["mark"][0] if own else 0
-    further = [item for item in strays if item[1]["mark"][0] > reached]
-    if not further:
-        return None
-    with explained("read", path), open_content(path, is_gzip(path)) as file:
-        return next((item for item in further if starts_with(file, item[1]["mark"])), None)
+
+
+def _start(number: int) -> Position:
+    return Position(number=number, offset=0, mark=Trail().mark, place=None, stamp=None, learnt=None)
 
 
 def _fits(path: str, position: Position) -> bool:

@@ -32,6 +32,8 @@ class FileReader(Reader):
         self.subject = ", ".join(self._patterns)
         self._framing, self._max_size, self.batch_size = framing, max_size, batch_size
         self._source: Source | None = None
+        self._total: int | None = None
+        self._bytes_done = self._bytes_read = 0
 
     def decode(self, frames: Frames, source: Source) -> tuple[Any, dict[int, str]]:
         """The batch that these records make, and why each of the others is not in it."""
@@ -48,7 +50,6 @@ class FileReader(Reader):
         self._sizes = {path: os.path.getsize(path) for path in paths}
         self._total = sum(self._sizes.values())
         self._unread: deque[str] = deque()
-        self._bytes_done = self._bytes_read = 0
         #: Saved with every position.
         self.learnt: Any = None
         overlap.claim_input(self, ctx.identity, self._patterns)
@@ -79,6 +80,8 @@ class FileReader(Reader):
         return Source(path, self._starts[path], self._framing, self._max_size, self.chunk)
 
     def progress(self) -> float | None:
+        if self._total is None:
+            return None
         return min(1.0, self._bytes_read / self._total) if self._total else 1.0
 
     def close(self) -> None:

@@ -80,10 +80,10 @@ class Source:
         self._trail = trail
 
     def _is_enough(self, frames: Frames, limit: int | None) -> bool:
-        if not frames.used:
-            return False
+        if limit is None or not frames.records:
+            return frames.used > 0
         waiting = len(self._cutter.buffer) - frames.used
-        return limit is None or len(frames.records) in (0, limit) or waiting > self._max_size
+        return len(frames.records) + bool(self._cutter.seen) >= limit or waiting > self._max_size
 
     def _fill(self) -> None:
         if self._at_end:

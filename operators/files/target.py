@@ -20,10 +20,11 @@ class Target:
         #: Writing to where a symbolic link leads keeps the link.
         self.path = os.path.realpath(os.path.expanduser(path))
         self.compressed = is_gzip(path)
-        folder, name = os.path.split(self.path)
-        self.folder = folder
-        #: Hidden from globs. The name is fixed, so what a killed run leaves is reused by the next.
-        self.aside = os.path.join(folder, f".{name}.sp-partial")
+        self.folder = os.path.dirname(self.path)
+
+    def aside(self, purpose: str) -> str:
+        """A name beside the file that globs miss. It is fixed, so a killed run's is reused."""
+        return os.path.join(self.folder, f".{os.path.basename(self.path)}.sp-{purpose}")
 
     def exists(self) -> bool:
         return os.path.exists(self.path)
@@ -69,16 +70,14 @@ class Target:
             os.fsync(file.fileno())
         self.sync_folder()
 
-    def replace_with_aside(self) -> None:
+    def lend_permissions(self, aside: str) -> None:
         with suppress(FileNotFoundError):
-            shutil.copymode(self.path, self.aside)
-        os.replace(self.aside, self.path)
-        self.remove_aside()  # Renaming does nothing if both names are links to one file.
-        self.sync_folder()
+            shutil.copymode(self.path, aside)
 
-    def remove_aside(self) -> None:
-        with suppress(FileNotFoundError):
-            os.unlink(self.aside)
+    def replace_with(self, aside: str) -> None:
+        self.lend_permissions(aside)
+        os.replace(aside, self.path)
+        self.sync_folder()
 
     def sync_folder(self) -> None:
         folder = os.open(self.folder, os.O_RDONLY)
@@ -104,6 +103,11 @@ class Packer:
     def finish(self) -> bytes:
         member, self._member = self._member, None
         return member.flush() if member else b""
+
+
+def remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
 
 
 def copy_from(path: str | os.PathLike[str], start: int, file: BinaryIO) -> None:

@@ -133,7 +133,7 @@ class DecodeCsv(Decoder):
         judged = [row for row in rows if row is not None][:wanted]
         sample["rows"] += len(judged)
         if untyped:
-            self._tables.observe(self._tables.text(judged, names)[0], kinds, sample["candidates"])
+            self._tables.observe(judged, names, kinds, sample["candidates"], self.ctx.log)
         if wanted is not None:
             self._wait_for_more(sample)
 

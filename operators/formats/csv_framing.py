@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 from sp.errors import DataError, PipelineError
-from sp.operators.formats.framing import Ending, Frames, Framing, not_utf8
+from sp.operators.formats.framing import BARE_CR, Ending, Frames, Framing, has_bare_cr, not_utf8
 
 #: What starts a formula in a spreadsheet. An apostrophe before it makes the cell text.
 FORMULA = r"'*[=+\-@\t\r]"
@@ -55,7 +56,7 @@ class CsvFraming(Framing):
         return self._rows(data, line, state, limit)
 
     def ending(self, tail: bytes, line: int, state: Any) -> Ending:
-        if not tail.strip(b" \r" if state is None or len(state) > 1 else b"\r"):
+        if not tail.lstrip(_blank(state or [])):
             return "nothing"
         if state is None:
             self.header(tail, line)
@@ -88,8 +89,8 @@ class CsvFraming(Framing):
         try:
             if b"\0" in row:
                 raise DataError("the header is not UTF-8 text; save it as UTF-8")
-            if re.search(rb"\r[^\r\n]", re.sub(_QUOTED, b"", row)):
-                raise DataError("lines end with a bare CR; save them with LF or CRLF")
+            if has_bare_cr(re.sub(_QUOTED, b"", row)):
+                raise DataError(BARE_CR)
             self._check_delimiter(row)
             names = [self._name(cell or "") for cell in self.cells(row)]
             _check_unique(names)
@@ -106,36 +107,40 @@ class CsvFraming(Framing):
         """A file with other separators would otherwise pass for one with a single column."""
         bare = re.sub(_QUOTED, b"", row).decode("latin-1")
         likeliest = max(_USUAL_DELIMITERS, key=bare.count)
-        if not self._chosen and likeliest != ",":
+        if self._chosen:
+            return
+        if 0 < bare.count(",") == bare.count(", "):
+            raise DataError(
+                "each comma in the header has a space after it, which would become part of every "
+                "name and text; remove the spaces, or keep them with delimiter=','"
+            )
+        if likeliest != ",":
             raise DataError(
                 f"the header seems to be separated by {likeliest!r}; say which it is with "
                 f"delimiter={likeliest!r} or delimiter=','"
             )
 
     def _rows(self, data: bytes, line: int, names: list[str], limit: int | None) -> Frames:
-        if b'"' in data:
-            frames = self._quoted_rows(data, line, names, limit)
-        else:
-            frames = super().split(data, line, names, limit, False)
-        blank = b"\r\n" if len(names) == 1 else b" \r\n"
-        kept = [index for index, row in enumerate(frames.records) if row.lstrip(blank)]
-        if len(kept) == len(frames.records):
-            return frames
-        records, lines = frames.records, frames.lines
-        return Frames(
-            [records[i] for i in kept], [lines[i] for i in kept], frames.used, frames.line, names
-        )
-
-    def _quoted_rows(self, data: bytes, line: int, names: list[str], limit: int | None) -> Frames:
+        blank = _blank(names)
+        if limit is None and b'"' not in data:
+            frames = super().split(data, line, names, None, False)
+            if all(map(bytes.lstrip, frames.records, repeat(blank))):
+                return frames
         records: list[bytes] = []
         lines: list[int] = []
         used = 0
         while len(records) != limit and (found := self._row.match(data, used)):
-            records.append(found[0])
-            lines.append(line)
-            line += found[0].count(b"\n")
+            if (row := found[0]).lstrip(blank):
+                records.append(row)
+                lines.append(line)
+            line += row.count(b"\n")
             used = found.end()
         return Frames(records, lines, used, line, names)
+
+
+def _blank(names: list[str]) -> bytes:
+    """What a blank line is made of. With only one column, spaces are a value."""
+    return b"\r\n" if len(names) == 1 else b" \r\n"
 
 
 def _check_unique(names: list[str]) -> None:

@@ -1,7 +1,9 @@
 """Rows of CSV as tables: first as text, then typed."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
+from logging import Logger
 from typing import Any
 
 import polars as pl
@@ -48,8 +50,11 @@ class CsvTables:
     def untyped(self, names: Sequence[str], kinds: Kinds) -> list[str]:
         return [name for name in names if name not in self._declared and name not in kinds]
 
-    def text(self, rows: list[bytes], names: list[str]) -> tuple[pl.DataFrame, dict[int, str]]:
-        """The well-formed rows as columns of text, and what is wrong with the others."""
+    def _text(self, rows: list[bytes], names: list[str]) -> tuple[pl.DataFrame, dict[int, str]]:
+        """The well-formed rows as columns of text, and what is wrong with the others.
+
+        Columns are numbered, not named, as Polars would take a name such as `^a$` for a pattern.
+        """
         data = b"".join(rows)
         failures: dict[int, str] = {}
         table = self._read(data, len(names)) if self._looks_regular(data, rows, names) else None
@@ -61,51 +66,55 @@ class CsvTables:
             table = table.select(pl.when(~pl.all().is_in(self._nulls)).then(pl.all()))
         if self._unescape and b"'" in data:
             table = table.select(pl.all().str.replace(f"^'({FORMULA})", "${1}"))
-        table.columns = names
         return table, failures
 
-    def observe(self, text: pl.DataFrame, kinds: Kinds, candidates: Candidates) -> None:
+    def observe(
+        self, rows: list[bytes], names: list[str], kinds: Kinds, candidates: Candidates, log: Logger
+    ) -> None:
         """Strike out the candidate types that these rows do not fit."""
-        tests = {}
-        for name in self.untyped(text.columns, kinds):
+        text, _ = self._text(rows, names)
+        for name in self.untyped(names, kinds):
             left = candidates.setdefault(name, None)
-            cells = pl.nth(text.columns.index(name)).unique()
-            cells = cells.filter(columns.is_present(cells))
-            for kind in columns.INFERRED if left is None else left:
-                # Null if there are no values to judge by.
-                tests[name, kind] = columns.parse_inferred(cells, kind).is_not_null().min()
-        if not tests:
-            return
-        named = [test.alias(str(index)) for index, test in enumerate(tests.values())]
-        for (name, kind), fits in zip(tests, text.select(named).row(0), strict=True):
-            if fits is not None:
-                left = candidates[name]
-                left = list(columns.INFERRED) if left is None else left
-                candidates[name] = [other for other in left if fits or other != kind]
+            if left == [] or not len(values := _values_of(text.to_series(names.index(name)))):
+                continue
+            tried = left or list(columns.INFERRED)
+            fits = values.select(
+                _inferred(0, kind).is_not_null().all().alias(kind) for kind in tried
+            )
+            candidates[name] = [kind for kind in tried if fits[kind].item()]
+            if not candidates[name] and (odd := _odd_number(values, "float" in (left or ()))):
+                log.warning(
+                    "column %r is read as text, since %r is not a plain number; schema= sets a "
+                    "column's type, and null_values= what counts as missing",
+                    name,
+                    odd,
+                )
 
     def decode(
         self, rows: list[bytes], names: list[str], kinds: Kinds
     ) -> tuple[pl.DataFrame, dict[int, str]]:
         """The rows that fit as a table, and why each of the others does not."""
-        text, failures = self.text(rows, names)
+        text, failures = self._text(rows, names)
         table = text.select(self._parser(at, name, kinds) for at, name in enumerate(names))
         misfits: dict[int, str] = {}
-        for cells, values in zip(text, table, strict=True):
+        for name, cells, values in zip(names, text, table, strict=True):
             if values.null_count() > cells.null_count():
                 lost = values.is_null() & cells.to_frame().select(_PRESENT).to_series()
                 for at in lost.arg_true():
-                    misfits.setdefault(at, self._misfit(cells, at, values.dtype))
-        return columns.without(table, misfits, failures)
+                    misfits.setdefault(at, self._misfit(name, cells[at], values.dtype))
+        table, failures = columns.without(table, misfits, failures)
+        table.columns = names
+        return table, failures
 
     def _parser(self, index: int, name: str, kinds: Kinds) -> pl.Expr:
-        cells = pl.nth(index)  # By position, as Polars would take the name `^a$` for a pattern.
+        cells = pl.nth(index)
         if name in self._declared:
             return columns.parse_declared(cells, self._declared[name])
-        return cells if kinds[name] == "text" else columns.parse_inferred(cells, kinds[name])
+        return cells if kinds[name] == "text" else _inferred(index, kinds[name])
 
-    def _misfit(self, cells: pl.Series, row: int, dtype: pl.DataType) -> str:
-        reason = columns.misfit(cells.name, cells[row], dtype)
-        if cells.name in self._declared:
+    def _misfit(self, name: str, cell: str, dtype: pl.DataType) -> str:
+        reason = columns.misfit(name, cell, dtype)
+        if name in self._declared:
             return reason
         return f"{reason}, the type of its earlier values; schema= can set another"
 
@@ -154,7 +163,29 @@ class CsvTables:
             return None
 
 
+_NUMBER_FOR_PEOPLE = (
+    r"^[(\p{Sc}+\-\x{2212}\s]*\d+(?:[.,'\s]\d{3})*(?:[.,\x{ff0e}]\d+)?[)%\-\p{Sc}\s]*$"
+)
 _PRESENT = columns.is_present(pl.nth(0))
+
+
+def _values_of(cells: pl.Series) -> pl.DataFrame:
+    return cells.unique().to_frame().filter(_PRESENT)
+
+
+def _odd_number(values: pl.DataFrame, after_numbers: bool) -> str | None:
+    """A value that keeps what people would take for a column of numbers from being one."""
+    text = values.to_series()
+    if not after_numbers and text.str.contains(_NUMBER_FOR_PEOPLE).sum() * 2 < len(text):
+        return None
+    # A run of digits that is no number is a code, which is meant to be text.
+    odd = values.filter(_inferred(0, "float").is_null() & ~pl.nth(0).str.contains(r"^\+?[0-9]+$"))
+    return str(odd.to_series().min()) if len(odd) else None
+
+
+@functools.cache
+def _inferred(index: int, kind: str) -> pl.Expr:
+    return columns.parse_inferred(pl.nth(index), kind)
 
 
 def settle(candidates: Candidates) -> Kinds:

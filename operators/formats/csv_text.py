@@ -44,7 +44,7 @@ class CsvText:
         """The header, without a newline. It quotes what a reader might take for a delimiter."""
         names = map(self._escaped, self.columns or ())
         cells = (
-            _quoted(name) if re.search("[;\t|\ufeff]", name) else self._quote(name)
+            _quoted(name) if re.search("^ |[;\t|\ufeff]", name) else self._quote(name)
             for name in names
         )
         return self._delimiter.join(cells).encode()

@@ -89,6 +89,8 @@ class DecodeValues(Decoder):
     ) -> None:
         super().__init__(framing, max_size, name)
         self._values = values
+        # msgpack that is taken up in the middle of a value would still decode, to other values.
+        self.stateful = not framing.text
 
     @property
     def kind(self) -> str:
@@ -102,7 +104,7 @@ class DecodeValues(Decoder):
         items = batches.records(data)
         kinds = set(map(type, items))
         if Message in kinds or type(None) in kinds:
-            decoded, failures = self._decode_wrapped(items)
+            decoded, failures = self._decode_wrapped(items, kinds)
         else:
             decoded, failures = self._values.decode(items)
         for index, reason in sorted(failures.items()):
@@ -111,7 +113,7 @@ class DecodeValues(Decoder):
             batch = batches.shaped_like(data, decoded) if type(decoded) is list else decoded
             self.ctx.emit(batch, without_records(md, len(items), failures))
 
-    def _decode_wrapped(self, items: Sequence[Any]) -> tuple[list[Any], Failures]:
+    def _decode_wrapped(self, items: Sequence[Any], kinds: set[type]) -> tuple[list[Any], Failures]:
         payloads = [item.value if type(item) is Message else item for item in items]
         if None in payloads:
             present = [index for index, payload in enumerate(payloads) if payload is not None]
@@ -120,6 +122,8 @@ class DecodeValues(Decoder):
         else:
             decoded, failures = self._values.decode(payloads)
         values = iter(batches.records(decoded))
+        if len(decoded) == len(items) and kinds == {Message}:
+            return [replace(item, value=next(values)) for item in items], failures
         results = []
         for index, item in enumerate(items):
             if payloads[index] is None:

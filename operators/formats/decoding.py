@@ -15,6 +15,7 @@ class Decoder(Step):
     """Input from `from_file` is one stream of bytes. Other input is one payload a record."""
 
     outputs = ("rejected",)
+    keeps_order = True
 
     def __init__(self, framing: Framing, max_size: int, name: str | None) -> None:
         super().__init__(name=name)

@@ -14,6 +14,7 @@ MAX_RECORD_SIZE = "16MB"
 #: Deeper values overflow Python's stack in later steps, at a depth that depends on the caller.
 MAX_DEPTH = 200
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
+BARE_CR = "lines end with a bare CR; save them with LF or CRLF"
 
 Ending = Literal["whole", "unfinished", "nothing"]
 
@@ -62,6 +63,8 @@ class Framing:
         """What the bytes after a file's last terminated record are."""
         if not tail:
             return "nothing"
+        if line == 1 and has_bare_cr(tail):
+            raise DataError(f"line 1: {BARE_CR}")
         return "unfinished" if not_utf8(tail) else "whole"
 
 
@@ -169,6 +172,10 @@ def sift(
         for reason, data, line in [*frames.rejections, *failed]
     ]
     return [line for index, line in enumerate(frames.lines) if index not in failures], rejections
+
+
+def has_bare_cr(line: bytes) -> bool:
+    return b"\r" in line.rstrip(b"\r\n")
 
 
 def not_utf8(data: bytes) -> str | None:

@@ -6,7 +6,15 @@ from typing import Any, Literal
 import msgspec
 
 from sp.errors import DataError, PipelineError
-from sp.operators.formats.framing import MAX_DEPTH, TOO_DEEP, Ending, Frames, Framing
+from sp.operators.formats.framing import (
+    BARE_CR,
+    MAX_DEPTH,
+    TOO_DEEP,
+    Ending,
+    Frames,
+    Framing,
+    has_bare_cr,
+)
 
 Layout = Literal["auto", "lines", "document"]
 
@@ -55,7 +63,11 @@ class JsonFraming(Framing):
             return "nothing"
         if state != _LINES:
             raise DataError(f"line {line}: the file ends before its JSON document does")
-        return "whole" if _check(tail) == "whole" else "unfinished"
+        if _check(tail) == "whole":
+            return "whole"
+        if line == 1 and has_bare_cr(tail):
+            raise DataError(f"line 1: {BARE_CR}")
+        return "unfinished"
 
 
 def _check(data: bytes) -> Literal["whole", "begun", "wrong"]:

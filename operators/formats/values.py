@@ -98,7 +98,7 @@ class Values:
                     raise RecursionError
 
     def _is_too_deep(self, payload: Any) -> bool:
-        data = payload.encode() if isinstance(payload, str) else bytes(payload)
+        data = _as_bytes(payload)
         if len(data) - len(data.translate(None, self._openers)) <= MAX_DEPTH:
             return False
         return sum(1 for _ in _levels(self._untyped(payload))) > MAX_DEPTH
@@ -147,8 +147,12 @@ class JsonValues(Values):
     def _explain(self, payload: Any, error: Exception) -> str:
         if isinstance(payload, bytes) and (problem := not_utf8(payload)):
             return problem
-        if "truncated" in str(error) and payload:
+        if "was truncated" in str(error) and payload:
             return "JSON is malformed: it ends too soon"
+        if found := re.fullmatch(r"JSON is malformed.*\(byte (\d+)\)", str(error)):
+            data, start = _as_bytes(payload), int(found[1])
+            near = data[max(0, start - 10) : start + 20].decode(errors="ignore").strip()
+            return f"{error}, near {near!r}"
         return super()._explain(payload, error)
 
 
@@ -167,6 +171,10 @@ class MsgpackValues(Values):
         if self._FINE_TIMESTAMP.search(b"".join(payloads)):
             for payload in filter(self._FINE_TIMESTAMP.search, payloads):
                 _refuse_nanoseconds(payload)
+
+
+def _as_bytes(payload: Any) -> bytes:
+    return payload.encode() if isinstance(payload, str) else bytes(payload)
 
 
 def _levels(value: Any) -> Iterator[list[Any]]:
