@@ -1,0 +1,1 @@
+"""The client seam, filled with confluent-kafka (librdkafka)."""

@@ -1,0 +1,142 @@
+"""Questions to the cluster, and group offsets."""
+
+import time
+from collections.abc import Collection, Mapping
+from concurrent.futures import Future, wait
+from logging import Logger
+from typing import Any, Literal
+
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    ConfigResource,
+    OffsetSpec,
+    ResourceType,
+)
+
+from sp.errors import ConnectorError
+from sp.operators.kafka.client import TRY_SECONDS, Consumer, Partition, Producer, Topic
+from sp.operators.kafka.confluent.consumer import ConfluentConsumer
+from sp.operators.kafka.confluent.link import Link
+from sp.operators.kafka.confluent.producer import ConfluentProducer
+from sp.operators.kafka.settings import Settings
+
+_NO_TOPIC_ID = "A" * 22
+#: News of a topic that was just made takes a moment to reach every broker.
+_NEW_TOPIC_SECONDS = 1.0
+
+
+class ConfluentClient:
+    def __init__(self, settings: Settings, log: Logger) -> None:
+        self._settings, self._log = settings, log
+        self._link = Link(settings, log)
+        self._admin = self._link.make(AdminClient)
+
+    def describe(self, topics: Collection[str]) -> dict[str, Topic]:
+        deadline = time.monotonic() + _NEW_TOPIC_SECONDS
+        while True:
+            asked = self._admin.describe_topics(
+                TopicCollection(list(topics)), request_timeout=TRY_SECONDS
+            )
+            missing = [
+                name
+                for name, answer in asked.items()
+                if self._fails_with(answer, KafkaError.UNKNOWN_TOPIC_OR_PART)
+            ]
+            if not missing:
+                return {name: self._topic(name, answer) for name, answer in asked.items()}
+            if time.monotonic() > deadline:
+                raise ConnectorError(
+                    f"Kafka at {self._settings.brokers} has no topic {missing[0]!r}; check the "
+                    "name, or create the topic"
+                )
+            time.sleep(0.1)
+
+    def configuration(self, topic: str) -> Mapping[str, str]:
+        resource = ConfigResource(ResourceType.TOPIC, topic)
+        answer = self._admin.describe_configs([resource], request_timeout=TRY_SECONDS)[resource]
+        if self._fails_with(answer, KafkaError.TOPIC_AUTHORIZATION_FAILED):
+            return {}
+        entries = self._result(answer, f"read the settings of topic {topic!r}")
+        return {name: entry.value for name, entry in entries.items() if entry.value is not None}
+
+    def offsets(
+        self, partitions: Collection[Partition], at: Literal["beginning", "end"] | int
+    ) -> dict[Partition, int]:
+        if not partitions:
+            return {}
+        specs: Any = OffsetSpec
+        named = {"beginning": specs.earliest, "end": specs.latest}
+        spec = specs.for_timestamp(at) if isinstance(at, int) else named[at]()
+        asked = self._admin.list_offsets(
+            {TopicPartition(*partition): spec for partition in partitions},
+            isolation_level=IsolationLevel.READ_COMMITTED,
+            request_timeout=TRY_SECONDS,
+        )
+        return {
+            Partition(each.topic, each.partition): self._result(
+                answer, f"find the offsets of topic {each.topic!r}"
+            ).offset
+            for each, answer in asked.items()
+        }
+
+    def commit_offsets(self, group: str, offsets: Mapping[Partition, int]) -> None:
+        entries = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        asked = self._admin.alter_consumer_group_offsets(
+            [ConsumerGroupTopicPartitions(group, entries)], request_timeout=TRY_SECONDS
+        )
+        self._group_entries(asked[group], f"commit offsets to group {group!r}")
+
+    def note(self, group: str, topic: str, *, settled: bool) -> str | None:
+        asked = self._admin.list_consumer_group_offsets(
+            [ConsumerGroupTopicPartitions(group, [TopicPartition(topic, 0)])],
+            require_stable=settled,
+            request_timeout=TRY_SECONDS,
+        )
+        (entry,) = self._group_entries(asked[group], f"read the offsets of group {group!r}")
+        return None if entry.offset < 0 else entry.metadata or ""
+
+    def consumer(self, group: str, starts: Mapping[Partition, int], messages: bool) -> Consumer:
+        return ConfluentConsumer(Link(self._settings, self._log), group, starts, messages)
+
+    def producer(self, transactional_id: str, topic: str, max_bytes: int) -> Producer:
+        link = Link(self._settings, self._log)
+        return ConfluentProducer(link, transactional_id, topic, max_bytes)
+
+    def close(self) -> None:
+        del self._admin  # It has no close of its own.
+
+    def _topic(self, name: str, answer: Future[Any]) -> Topic:
+        found = self._result(answer, f"look up topic {name!r}")
+        topic_id = str(found.topic_id)
+        return Topic(None if topic_id == _NO_TOPIC_ID else topic_id, len(found.partitions))
+
+    def _group_entries(self, answer: Future[Any], doing: str) -> list[TopicPartition]:
+        entries: list[TopicPartition] = self._result(answer, doing).topic_partitions
+        for entry in entries:
+            if entry.error is not None:
+                raise self._link.translate(entry.error, doing)
+        return entries
+
+    def _fails_with(self, answer: Future[Any], code: int) -> bool:
+        error = self._settled(answer).exception()
+        return isinstance(error, KafkaException) and error.args[0].code() == code
+
+    def _result(self, answer: Future[Any], doing: str) -> Any:
+        with self._link.doing(doing):
+            return self._settled(answer).result()
+
+    def _settled(self, answer: Future[Any]) -> Future[Any]:
+        # A wrong password never fails the request: it only shows among the polled errors.
+        while not wait([answer], timeout=0.05).done:
+            self._admin.poll(0)
+            self._link.raise_if_denied()
+        self._admin.poll(0)
+        return answer

@@ -1,0 +1,112 @@
+"""Where the brokers are and how to talk to them, checked before any data moves."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from sp.errors import ConnectorError, PipelineError, Unavailable
+from sp.units import SECOND, Duration, nanoseconds
+
+_POSITIONS = "positions are kept in the checkpoint"
+_TRANSACTIONS = "output is published in transactions"
+_CALLBACKS = "the connector handles the client's errors and logs"
+#: Options that the guarantees rest on, under each of their names, and why.
+_RESERVED = {
+    "bootstrap.servers": "pass brokers=",
+    "metadata.broker.list": "pass brokers=",
+    "group.id": "pass group= to from_kafka",
+    "auto.offset.reset": "pass start= or on_data_loss= to from_kafka",
+    "isolation.level": "only committed messages are read",
+    "allow.auto.create.topics": "a misspelt topic must be an error",
+    "enable.auto.commit": _POSITIONS,
+    "auto.commit.enable": _POSITIONS,
+    "enable.auto.offset.store": _POSITIONS,
+    "enable.partition.eof": _POSITIONS,
+    "transactional.id": "it is made from the names of the run, the writer and the topic",
+    "enable.idempotence": _TRANSACTIONS,
+    "acks": _TRANSACTIONS,
+    "request.required.acks": _TRANSACTIONS,
+    "queue.buffering.max.messages": _TRANSACTIONS,
+    "queue.buffering.max.kbytes": _TRANSACTIONS,
+    "default.topic.config": "pass its entries as options of their own",
+    "delivery.report.only.error": _CALLBACKS,
+    "on_delivery": _CALLBACKS,
+    "error_cb": _CALLBACKS,
+    "logger": _CALLBACKS,
+}
+_SECRET = re.compile(r"password|passphrase|secret|key\.pem|jaas|oauthbearer\.config")
+
+
+class Settings:
+    def __init__(
+        self,
+        brokers: str | Sequence[str],
+        options: Mapping[str, Any] | None,
+        connect_timeout: Duration,
+    ) -> None:
+        self.brokers = _addresses(brokers)
+        self.options = _allowed(options or {})
+        self.connect_seconds = nanoseconds(connect_timeout, "connect_timeout") / SECOND
+
+    def redact(self, text: str) -> str:
+        """Hide the secrets that a client's own messages may quote."""
+        for option, value in self.options.items():
+            if value and _SECRET.search(option):
+                text = text.replace(str(value), "***")
+        return text
+
+
+class FirstContact:
+    """On a first start, brokers that never answer are more likely mistyped than down."""
+
+    def __init__(self, settings: Settings, resumed: bool) -> None:
+        self._seconds = settings.connect_seconds
+        self._known_good = resumed
+        self._deadline: float | None = None
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        self._deadline = self._deadline or time.monotonic() + self._seconds
+        try:
+            yield
+        except Unavailable as error:
+            if self._known_good or time.monotonic() < self._deadline:
+                raise
+            raise ConnectorError(
+                f"{error}. Gave up after {self._seconds:g} s, since this is a first start: check "
+                "brokers= and the security options, or raise connect_timeout="
+            ) from None
+        self._known_good = True
+
+
+def topic_name(topic: object) -> str:
+    if not (isinstance(topic, str) and re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic)):
+        raise PipelineError(
+            f"{topic!r} is not a Kafka topic's name, which is letters, digits, '.', '_' and '-'; "
+            "the topic comes first and the brokers second"
+        )
+    return topic
+
+
+def _addresses(brokers: object) -> str:
+    parts = brokers.split(",") if isinstance(brokers, str) else brokers
+    if isinstance(parts, Sequence) and parts:
+        addresses = [str(part).strip() for part in parts]
+        if all(re.fullmatch(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?", each) for each in addresses):
+            return ",".join(addresses)
+    # The value is not quoted: it may be a URL with a password in it.
+    raise PipelineError(
+        'brokers= must be "host:port", or several in a list or joined by commas; the protocol '
+        "and credentials go in options="
+    )
+
+
+def _allowed(options: object) -> dict[str, Any]:
+    if not (isinstance(options, Mapping) and all(isinstance(name, str) for name in options)):
+        raise PipelineError('options= must be a dict such as {"security.protocol": "SSL"}')
+    for option in options:
+        if why := _RESERVED.get(option.removeprefix("topic.")):
+            raise PipelineError(f"the Kafka option {option!r} cannot be set: {why}")
+    return dict(options)
