@@ -1,6 +1,6 @@
 """A stateful stream processor that lives inside a Python process."""
 
-from sp import decode, encode, read, state, testing, write
+from sp import batches, decode, encode, read, state, tables, testing, write
 from sp.dead_letters import DeadLetter
 from sp.errors import (
     CheckpointError,
@@ -28,7 +28,8 @@ from sp.runs.start import run, run_async
 __all__ = [
     "Batch", "CheckpointError", "ConnectorError", "DataError", "DeadLetter", "Error", "Pipeline",
     "PipelineError", "Reader", "Rejection", "Run", "RunError", "StateError", "Step", "Unavailable",
-    "Writer", "accumulate", "apply", "decode", "each", "encode", "filter", "key_by", "map", "now",
-    "publish", "publish_async", "push", "read", "reduce", "run", "run_async", "scan", "split",
-    "state", "teardown", "teardown_async", "testing", "union", "variables", "where", "write",
+    "Writer", "accumulate", "apply", "batches", "decode", "each", "encode", "filter", "key_by",
+    "map", "now", "publish", "publish_async", "push", "read", "reduce", "run", "run_async", "scan",
+    "split", "state", "tables", "teardown", "teardown_async", "testing", "union", "variables",
+    "where", "write",
 ]  # fmt: skip

@@ -83,7 +83,7 @@ class Reader(Operator):
         return None
 
     def acknowledge(self, positions: Mapping[str, Any]) -> None:
-        """These positions, which moved, are now in a durable checkpoint."""
+        """These positions are now in a durable checkpoint. One may come more than once."""
 
 
 class Step(Operator):

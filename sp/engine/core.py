@@ -42,7 +42,7 @@ class Engine:
         self.gate, self.event_loop = Gate(), EventLoop(self)
         self.started, self.stop_requested = threading.Event(), threading.Event()
         self.wakeup, self.done = threading.Event(), threading.Event()
-        self.finish_requested = self.closed = self.completed = False
+        self.running = self.finish_requested = self.closed = self.completed = False
         self.error: BaseException | None = None
         self.error_seen = False
         self.variables: dict[str, Callable[[], Any]] = {}
@@ -137,15 +137,15 @@ class Engine:
     def settle(self) -> None:
         """Do all that waits between two batches, earlier steps first, committing as needed."""
         self.raise_if_failed()
-        while any(step.work() for step in self.steps):
+        while not (self.may_park and self.stop_requested.is_set()):
+            if not any(step.work() for step in self.steps):
+                self.make_room()
+                self.attention = False
+                return
             self.changed = True
             self.probe("batch")
             self.make_room()
-            if self.may_park and self.stop_requested.is_set():
-                self.attention, self.due = True, -math.inf
-                return
-        self.make_room()
-        self.attention = False
+        self.attention, self.due = True, -math.inf
 
     def make_room(self) -> None:
         # A checkpoint would drop the journal's remaining entries, and the first run needed none.

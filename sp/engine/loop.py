@@ -25,6 +25,7 @@ def drive(engine: Engine, on_open: Callable[[], None], on_close: Callable[[], No
     opened = ExitStack()
     try:
         engine.turn(partial(_start, engine, opened, on_open))
+        engine.running = True
         engine.started.set()
         pause = _QUICKEST_POLL
         while not (engine.stop_requested.is_set() or _input_has_ended(engine)):
@@ -96,16 +97,16 @@ def _time_to_sleep(engine: Engine, pause: float) -> float:
 
 
 def _end(engine: Engine) -> None:
-    whole = _input_has_ended(engine)
+    whole, engine.may_park = _input_has_ended(engine), engine.durable
     if whole or not engine.durable:  # With nowhere to save what steps hold, they emit it.
         engine.catch_up(engine.clock.wall())
         for reader in engine.readers:
             reader.end()
         engine.settle()
-        if whole or not engine.bounded:
+        engine.completed = whole and not engine.attention
+        if engine.completed or not (engine.bounded or engine.durable):
             for writer in engine.writers:
                 writer.end()
-            engine.completed = whole
     commit(engine)
     engine.closed, engine.due = True, -math.inf
 

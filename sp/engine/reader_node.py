@@ -74,6 +74,8 @@ class ReaderNode(Node[Reader]):
                 self._unfinished += 1
                 if start is not None:
                     self._move(partition, start)
+                if partition in self.positions:  # A crash may have come before its last one.
+                    self._unacknowledged[partition] = self.positions[partition]
         self._next_listing = float("inf") if self.operator.bounded else now + SECOND
 
     def _deliver(self, batch: Batch) -> None:

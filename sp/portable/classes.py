@@ -19,7 +19,8 @@ def is_enum(kind: type) -> bool:
 
 
 def is_named_tuple(kind: type) -> bool:
-    return issubclass(kind, tuple) and hasattr(kind, "_asdict")
+    is_our_tag = kind.__module__.startswith("msgpack.")
+    return issubclass(kind, tuple) and hasattr(kind, "_asdict") and not is_our_tag
 
 
 def is_struct(kind: type) -> bool:

@@ -176,16 +176,14 @@ class Run:
         loop.drive(self.engine, lambda: registry.announce(self), self._leave)
 
     def drive_in_background(self) -> None:
-        self._waiters += 1
         threading.Thread(target=self.drive, name=f"sp-{self.name}", daemon=True).start()
         self.engine.started.wait()
-        self._waiters -= 1
 
     def _leave(self) -> None:
         registry.live.remove(self)
         error = self.engine.error
         awaited = self._waiters or self._on_done or self.engine.error_seen or self.watched
-        if error and not awaited:
+        if error and self.engine.started.is_set() and not awaited:
             log.error("the run %r failed", self.name, exc_info=error)
         for notify in list(self._on_done):
             notify()

@@ -96,7 +96,7 @@ async def run_async(*pipelines: Pipelines, **options: Unpack[RunOptions]) -> Run
 
 def _in_background(started: Run) -> Run:
     started.drive_in_background()
-    if started.engine.error is not None:
+    if started.engine.error is not None and not started.engine.running:
         started.wait()
     return started
 

@@ -1,0 +1,16 @@
+import pytest
+
+import sp
+
+
+@pytest.fixture(autouse=True)
+def own_folder_and_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    sp.teardown()
+
+
+@pytest.fixture
+def clock():
+    with sp.testing.FakeClock() as fake:
+        yield fake

@@ -1,0 +1,135 @@
+"""The cached structures against plain models, through evictions, checkpoints and restarts."""
+
+import random
+import sys
+from collections import Counter
+
+import pytest
+
+import sp
+from sp.storage.buffers import Buffers
+from sp.storage.cache import Cache
+from sp.storage.slots import ABSENT, Slots
+from sp.storage.store import RocksStore, ScratchStore
+from sp.storage.timers import Timers
+from tests.support import counter, output, python, script, slot
+
+
+class Harness:
+    def __init__(self, store, make):
+        self.store, self.make = store, make
+        self.reopen()
+
+    def reopen(self):
+        self.cache = Cache(self.store, 9000, lambda: None)
+        self.subject = self.make(self.cache)
+
+    def disturb(self, rng):
+        if rng.random() < 0.01:
+            changes = {}
+            self.cache.flush(changes)
+            self.store.write(changes)
+            if rng.random() < 0.2:
+                self.reopen()
+        self.cache.trim()
+
+
+@pytest.fixture(params=["memory", "rocksdb"])
+def store(request, tmp_path):
+    store = (
+        ScratchStore() if request.param == "memory" else RocksStore(tmp_path / "db", create=True)
+    )
+    yield store
+    store.close()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_slots_behave_as_a_dict(store, seed):
+    rng, model = random.Random(seed), {}
+    harness = Harness(store, lambda cache: Slots(cache, b"\0\1\0", "test", []))
+    for step in range(10_000):
+        slots, key, choice = harness.subject, rng.randrange(150), rng.random()
+        if choice < 0.2:
+            slots.set(key, [step], pickle=choice < 0.05)
+            model[key] = [step]
+        elif choice < 0.35:
+            slots.delete(key)
+            model.pop(key, None)
+        elif choice < 0.6:
+            (slots.get(key) if choice < 0.5 else slots.claim(key)[1]).append(step)
+            model.setdefault(key, []).append(step)
+        else:
+            assert slots.peek(key) == model.get(key, ABSENT)
+        harness.disturb(rng)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_timers_fire_in_order(store, seed, monkeypatch):
+    monkeypatch.setattr("sp.storage.timers._PAGE", 4)
+    rng, model = random.Random(seed), set()
+    harness = Harness(store, lambda cache: Timers(cache, b"\0\1\0", lambda _: None))
+    for _ in range(10_000):
+        timers, choice = harness.subject, rng.random()
+        time, key = rng.randrange(-100, 100), rng.randrange(3)
+        if choice < 0.45:
+            timers.set(key, time)
+            model.add((time, key))
+        elif choice < 0.6:
+            timers.cancel(key, time)
+            model.discard((time, key))
+        elif model and min(model)[0] <= time:
+            assert timers.pop(time) == (min(model)[1], min(model)[0], None)
+            model.remove(min(model))
+        else:
+            assert timers.pop(time) is None
+        harness.disturb(rng)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_buffers_scan_in_order(store, seed):
+    rng, model = random.Random(seed), {key: {} for key in ("a", "ab", None)}
+    harness = Harness(store, lambda cache: Buffers(cache, b"\0\1\0"))
+    for step in range(5000):
+        buffers, choice = harness.subject, rng.random()
+        key, subkey = rng.choice(list(model)), rng.randrange(-30, 30)
+        if choice < 0.4:
+            buffers.put(key, subkey, step)
+            model[key][subkey] = step
+        elif choice < 0.7:
+            buffers.delete(key, subkey)
+            model[key].pop(subkey, None)
+        else:
+            stop, limit = subkey + rng.randrange(40), rng.randint(1, 9)
+            within = sorted(entry for entry in model[key].items() if subkey <= entry[0] < stop)
+            assert buffers.scan(key, subkey, stop, limit) == within[:limit]
+        harness.disturb(rng)
+
+
+@pytest.mark.parametrize("checkpoint", [None, "state"])
+def test_a_hot_key_loses_no_update_through_checkpoints_and_evictions(checkpoint):
+    rng = random.Random(1)
+    keys = [key for _ in range(100_000) for key in ("hot", rng.randrange(200_000))]
+    gaps = []
+    with sp.testing.on_gap(gaps.append):
+        rows = output(counter(name="count"), keys, checkpoint=checkpoint, state_cache="1MB")
+    assert gaps.count("decided") > 20
+    assert dict(rows) == Counter(keys)
+    assert slot("count", "hot") == 100_000
+
+
+MEMORY = """
+    import os
+    keys, size = int(sys.argv[1]), int(sys.argv[2])
+    step = sp.scan(lambda _, n: (os.urandom(size), None), key=int)
+    sp.run(sp.read.from_iterable(range(keys), batch_size=20) | step | sp.write.to_console(),
+           state_cache="12MB", checkpoint_interval="1h")
+    print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) // 1024)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+@pytest.mark.parametrize(("keys", "size"), [(1_200_000, 30), (6000, 100_000)])
+def test_memory_follows_the_cache_and_not_the_keys(keys, size, tmp_path):
+    result = python(script(MEMORY), keys, size, env={"TMPDIR": str(tmp_path)})
+    assert int(result.stdout) < 200
+    assert [path.name for path in tmp_path.iterdir()] == ["app.py"]
