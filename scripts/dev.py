@@ -1,0 +1,52 @@
+"""Runs a task in the project's own environment, `.venv`, which it makes first if need be.
+
+python3 scripts/dev.py example
+python3 scripts/dev.py test [PYTEST OPTIONS]
+python3 scripts/dev.py lint
+python3 scripts/dev.py servers
+python3 scripts/dev.py bench [OPTIONS]
+"""
+
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BIN = ROOT / ".venv/bin"
+#: The extras that each task needs, and its commands.
+TASKS = {
+    "example": ("", ["sp run examples/aircraft.py"]),
+    "test": ("[test]", ["pytest -q -n 2 --dist loadgroup"]),
+    "lint": ("[test,lint]", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
+    "servers": ("[test]", ["python -m tests.servers.kafka"]),
+    "bench": ("[test]", ["python -m benchmarks.run"]),
+}
+
+
+def install(extras: str) -> None:
+    if not (BIN / "pip").exists():
+        venv.create(BIN.parent, with_pip=True)
+    project, stamp = (ROOT / "pyproject.toml").read_text(), BIN.parent / f"installed{extras}"
+    if not stamp.exists() or stamp.read_text() != project:
+        print(f"Installing .{extras} into {BIN.parent}", file=sys.stderr)
+        run("pip", "install", "--quiet", "--editable", f".{extras}")
+        stamp.write_text(project)
+
+
+def run(program: str, *arguments: str) -> None:
+    if status := subprocess.run([BIN / program, *arguments], cwd=ROOT).returncode:
+        sys.exit(status)
+
+
+def main(task: str = "", *arguments: str) -> None:
+    if task not in TASKS:
+        sys.exit(__doc__)
+    extras, commands = TASKS[task]
+    install(extras)
+    for command in commands:
+        run(*command.split(), *arguments)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
