@@ -4,6 +4,7 @@ The pipeline is a source, a running count and sum for each key, and a list. Prin
 each second of CPU time, after checking the list.
 """
 
+import gc
 import random
 import sys
 import tempfile
@@ -14,7 +15,7 @@ from functools import partial
 
 Event = tuple[str, int]
 State = tuple[int, int]
-Peer = Iterator[tuple[Callable[[Event], object], list[State]]]
+Peer = Iterator[tuple[Callable[[list[Event]], None], list[State]]]
 
 
 def step(states: dict[str, State], event: Event) -> State:
@@ -31,7 +32,12 @@ def streamz() -> Peer:
     source, rows = Stream(), []
     running = source.accumulate(lambda s, e: (s, step(s, e)), start={}, returns_state=True)
     running.sink(rows.append)
-    yield source.emit, rows
+
+    def feed(events: list[Event]) -> None:
+        for event in events:
+            source.emit(event)
+
+    yield feed, rows
 
 
 @contextmanager
@@ -43,8 +49,13 @@ def sp_map(journal: bool) -> Peer:
         | sp.map(lambda op, md, event: step(sp.state.get(op, md), event), state={})
         | sp.write.to_variable("rows")
     )
+
+    def feed(events: list[Event]) -> None:
+        for event in events:
+            sp.publish("events", event)
+
     with tempfile.TemporaryDirectory() as folder, sp.run(pipeline, checkpoint=journal and folder):
-        yield partial(sp.publish, "events"), sp.variables["rows"]
+        yield feed, sp.variables["rows"]
 
 
 PEERS = {"streamz": streamz, "sp": partial(sp_map, False), "sp-journal": partial(sp_map, True)}
@@ -52,12 +63,12 @@ PEERS = {"streamz": streamz, "sp": partial(sp_map, False), "sp-journal": partial
 
 def main() -> None:
     peer, size = sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 1_000_000
+    gc.disable()  # For every peer: collections would mostly walk this program's own lists.
     rng = random.Random(42)
     events = [(f"k{rng.randrange(1000)}", rng.randint(1, 1000)) for _ in range(size)]
-    with PEERS[peer]() as (push, rows):
+    with PEERS[peer]() as (feed, rows):
         start = time.process_time()
-        for event in events:
-            push(event)
+        feed(events)
         seconds = time.process_time() - start
     states: dict[str, State] = {}
     if rows != [step(states, event) for event in events]:

@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+#: Before and after every time. Integers, which compare with times more quickly than infinities.
+ALWAYS, NEVER = -(1 << 79), 1 << 79
 
 
 class Clock(NamedTuple):

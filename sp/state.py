@@ -44,13 +44,17 @@ def get(op: OpOrName, md: Md = None, *, unpickle: Unpickle | bool = _AUTO) -> An
     `Unpickle.auto` unpickles only what was stored with `pickle=True`. `False` gives those pickled
     bytes, and `True` also unpickles a value that is plain bytes.
     """
-    key = md.get("key", OWN) if md else OWN
+    key = md["key"] if md and "key" in md else OWN
     if type(op) is Op and op.engine.busy and unpickle is _AUTO:
         try:
             if (value := op.touched.get(key, ABSENT)) is not ABSENT:
                 return value
         except TypeError:
             pass  # Not a key; `canonical` says so better.
+    return _get(op, key, unpickle)
+
+
+def _get(op: OpOrName, key: Hashable, unpickle: Unpickle | bool) -> Any:
     found, inside = _find(op)
     slots, key, mode = state_of(found.node), canonical(key), _member(Unpickle, unpickle)
     if inside and mode is _AUTO:

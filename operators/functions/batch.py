@@ -39,8 +39,15 @@ class Map(FunctionStep):
             result = call(op, md, data)
             if result is None:
                 counts.filtered += batches.count(data)
-            else:
-                emit(result if type(result) in atoms else snapshot(result), md)
+                return
+            if type(result) is tuple:
+                try:
+                    hash(result)  # As `snapshot` would, without the call.
+                except TypeError:
+                    result = snapshot(result)
+            elif type(result) not in atoms:
+                result = snapshot(result)
+            emit(result, md)
 
         return on_batch
 

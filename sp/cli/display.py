@@ -65,4 +65,4 @@ class Display:
 
 def _rows_read(run: Run) -> int:
     """In this start, unlike the report."""
-    return sum(reader.edges[None].rows for reader in run.engine.readers)
+    return sum(reader.rows_sent() for reader in run.engine.readers)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from sp import clock, portable
+from sp.clock import ALWAYS, NEVER
 from sp.engine import graph, manifest
 from sp.engine.commit import commit
 from sp.engine.dead_letter_store import DeadLetterStore
@@ -52,11 +52,11 @@ class Engine:
         self.may_park = False
         self.now = self.clock.wall()
         #: The time from which input must call `catch_up` first.
-        self.due: float = -math.inf
+        self.due = ALWAYS
         #: Whether `settle` has anything to do after the present batch.
         self.attention = True
         self.changed = self.checkpoint_requested = False
-        self.next_checkpoint: float = math.inf
+        self.next_checkpoint = NEVER
         #: What the present publisher is owed.
         self.replies: list[Any] = []
         self.raised: Exception | None = None
@@ -82,15 +82,17 @@ class Engine:
     def turn(self, action: Callable[[], T]) -> T:
         """Run `action` with the graph to ourselves. If it raises, the run has failed."""
         refuse_inside_step("this")
-        with self.gate:
-            self.raise_if_closed()
-            try:
-                local.seat.engine, self.busy = self, True
-                return action()
-            except BaseException as error:
-                self.abort(error)
-            finally:
-                local.seat.engine, self.busy, self.may_park = None, False, False
+        return self.gate.hold(lambda: self._act(action))
+
+    def _act(self, action: Callable[[], T]) -> T:
+        self.raise_if_closed()
+        try:
+            local.seat.engine, self.busy = self, True
+            return action()
+        except BaseException as error:
+            self.abort(error)
+        finally:
+            local.seat.engine, self.busy, self.may_park = None, False, False
         assert self.error is not None
         raise self.error
 
@@ -116,22 +118,21 @@ class Engine:
         if not self.closed and self.clock.wall() >= self.due:
             with suppress(RunError):  # It has just ended.
                 self.visit(lambda: None)
-        with self.gate:
-            if self.done.is_set() and self.folder.label() != self.folder.identity:
-                raise RunError(f"the run {self.options.name!r} has ended, and its state is gone")
-            return read()
+        if self.done.is_set() and self.folder.label() != self.folder.identity:
+            raise RunError(f"the run {self.options.name!r} has ended, and its state is gone")
+        return self.gate.hold(read)
 
     def catch_up(self, now: int) -> None:
         """Fire what is due by `now`, each timer at its own time, as a run that kept up would."""
         while self.due <= now:
             self.raise_if_failed()
-            timer = min((step.next_timer() for step in self.steps), default=math.inf)
-            self.now = int(min(timer, now))
+            timer = min((step.next_timer() for step in self.steps), default=NEVER)
+            self.now = min(timer, now)
             self.settle()
             if self.attention:
                 break  # A stop left the rest for the next start.
             times = (min(step.next_timer(), step.next_expiry()) for step in self.steps)
-            self.due = min(times, default=math.inf)
+            self.due = min(times, default=NEVER)
         self.now = now
 
     def settle(self) -> None:
@@ -145,7 +146,7 @@ class Engine:
             self.changed = True
             self.probe("batch")
             self.make_room()
-        self.attention, self.due = True, -math.inf
+        self.attention, self.due = True, ALWAYS
 
     def make_room(self) -> None:
         # A checkpoint would drop the journal's remaining entries, and the first run needed none.
@@ -196,7 +197,7 @@ class Engine:
         if self.error is None:
             self.error = error
         self.closed = self.attention = True
-        self.due = -math.inf
+        self.due = ALWAYS
         self.wakeup.set()
 
     def raise_if_failed(self) -> None:

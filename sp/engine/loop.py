@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import logging
-import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
+from sp.clock import ALWAYS
 from sp.engine import manifest
 from sp.engine.commit import commit, recover
 from sp.engine.core import Engine
@@ -108,7 +108,7 @@ def _end(engine: Engine) -> None:
             for writer in engine.writers:
                 writer.end()
     commit(engine)
-    engine.closed, engine.due = True, -math.inf
+    engine.closed, engine.due = True, ALWAYS
 
 
 def _close(engine: Engine, opened: ExitStack) -> None:

@@ -73,9 +73,11 @@ class Node(Generic[Kind]):
         self.log = logging.getLogger(f"sp.{self.operator.kind}")
         self.counts = Counts(**entry.get("counts", {}))
         self.edges = {output: Edge(self) for output in (None, *self.operator.outputs)}
+        self.edges[None].rows = self.counts.rows_out
         self.inputs = [engine.nodes[source.name].edges[output] for source, output in vertex.inputs]
         for index, edge in enumerate(self.inputs):
             edge.consumers.append((self, index))
+        self._earlier_input = sum(edge.rows for edge in self.inputs)
         self._senders: dict[str, Emit] = {}
         self.ended = False
         #: The event time that later steps may rely on.
@@ -116,11 +118,15 @@ class Node(Generic[Kind]):
         prefix = manifest.prefix(self.entry, scope)
         return Slots(self.engine.cache, prefix, self.name, initial, pickle)
 
+    def rows_sent(self) -> int:
+        """On the main output, since this start."""
+        return self.edges[None].rows - self.counts.rows_out
+
     def total_counts(self) -> Counts:
         """Rows are counted once, on the edges, and added to the earlier starts' here."""
         total = Counts(**self.counts.as_dict())
-        total.rows_in += sum(edge.rows for edge in self.inputs)
-        total.rows_out += self.edges[None].rows
+        total.rows_in += sum(edge.rows for edge in self.inputs) - self._earlier_input
+        total.rows_out = self.edges[None].rows
         if not self.operator.takes_input:
             total.rows_in = total.rows_out + total.rejected + total.filtered
         if not self.operator.gives_output:

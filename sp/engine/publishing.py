@@ -6,55 +6,46 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from sp import batches, portable
+from sp.clock import ALWAYS
 from sp.engine.core import Engine
 from sp.engine.reader_node import ReaderNode
 from sp.engine.step_node import StepNode
 from sp.engine.threads import local, refuse_inside_step
 from sp.errors import DataError, StateError
 from sp.storage import keys
-from sp.storage.journal import JOURNAL_CAP, frame
+from sp.storage.journal import JOURNAL_CAP, MAX_ENTRY, Entry
 from sp.storage.slots import Slots
 
-# A journal entry is the time, the kind and the name of its target, and packed data.
+# The kinds of journal entry.
 _INPUT, _SET, _DELETE = range(3)
 
 
 def publisher(engine: Engine, reader: ReaderNode) -> Callable[[Any], Any]:
-    """`Engine.turn` written out in one function, because each call here costs a tenth more."""
-    gate, journal, wall = engine.gate, engine.journal, engine.clock.wall
-    lock, is_locked = gate.lock, gate.lock.locked
-    callback, edge, earlier_rows = (
-        reader.operator.callback,
-        reader.edges[None],
-        reader.counts.rows_out,
-    )
-    pack = portable.pack_pickled if reader.operator.pickle else portable.pack
+    """`Engine.turn` written out, since every further call would add a twentieth to its cost."""
+    journal, wall = engine.journal, engine.clock.wall
+    try_lock, unlock = engine.gate.lock.acquire, engine.gate.lock.release
+    callback, edge = reader.operator.callback, reader.edges[None]
 
     def publish(data: Any) -> Any:
         seat = local.seat
         if seat.engine is not None:
             refuse_inside_step("publish")
         if journal is not None:
-            try:
-                packed = pack(data)
-            except StateError as error:
-                raise _not_journaled(callback, error) from None
-        # The bare lock leaves no gap in which Ctrl-C could keep it locked for ever.
-        with gate if is_locked() else lock:
+            packed = _pack_input(reader, data)
+        try:
+            if not try_lock(False):
+                engine.gate.wait()
             if engine.closed:
                 engine.raise_if_closed()
-            now = wall()
-            if journal is not None:
-                entry = frame(now, _INPUT, callback, packed)
             try:
                 seat.engine, engine.busy = engine, True
+                now = engine.now = wall()
                 if now >= engine.due:
                     engine.catch_up(now)
-                engine.now = now
                 engine.publishing = engine.changed = True
-                reader.emit(data, {"partition": callback, "offset": earlier_rows + edge.rows})
+                reader.emit(data, {"partition": callback, "offset": edge.rows})
                 if journal is not None:
-                    _append(engine, entry)
+                    _append(engine, (now, _INPUT, callback, packed))
                 if not engine.attention:
                     return None
                 engine.settle()
@@ -65,14 +56,32 @@ def publisher(engine: Engine, reader: ReaderNode) -> Callable[[Any], Any]:
             finally:
                 seat.engine = None
                 engine.busy = engine.publishing = False
-            failure = engine.error
-        if failure is not None:
+            failed = engine.error is not None
+        finally:
+            try:  # noqa: SIM105 - as in `Gate.hold`.
+                unlock()
+            except RuntimeError:
+                pass
+        if failed:
             engine.raise_once_closed()
         if outcome is not None:
             raise outcome
         return batches.join(replies) if replies else None
 
     return publish
+
+
+def _pack_input(reader: ReaderNode, data: Any) -> bytes:
+    try:
+        packed = portable.pack_pickled(data) if reader.operator.pickle else portable.pack(data)
+    except StateError as error:
+        raise DataError(
+            f"cannot journal what was published to {reader.operator.callback!r}: {error}; publish "
+            "plain data, or give from_callback pickle=True"
+        ) from None
+    if len(packed) > MAX_ENTRY:
+        raise DataError(f"{len(packed):,} bytes are too many to publish at once; the limit is 1 GB")
+    return packed
 
 
 def change_state(engine: Engine, step: StepNode, key: Hashable, packed: bytes | None) -> None:
@@ -84,7 +93,7 @@ def change_state(engine: Engine, step: StepNode, key: Hashable, packed: bytes | 
         _apply(state_of(step), kind, change)
         engine.changed = True
         if engine.journal is not None:
-            _append(engine, frame(engine.now, kind, step.name, change))
+            _append(engine, (engine.now, kind, step.name, change))
         engine.settle()
 
     engine.visit(apply)
@@ -112,7 +121,7 @@ def replay_journal(engine: Engine) -> None:
         engine.catch_up(time)
         if kind == _INPUT:
             engine.publishing, reader = True, readers[name]
-            md = {"partition": name, "offset": reader.counts.rows_out + reader.edges[None].rows}
+            md = {"partition": name, "offset": reader.edges[None].rows}
             reader.emit(portable.unpack(packed), md)
         else:
             _apply(state_of(steps[name]), kind, packed)
@@ -120,7 +129,7 @@ def replay_journal(engine: Engine) -> None:
             engine.settle()
         engine.publishing, engine.replies, engine.raised = False, [], None
     _set_replaying(engine, False)
-    engine.attention, engine.due = True, float("-inf")
+    engine.attention, engine.due = True, ALWAYS
 
 
 def _set_replaying(engine: Engine, replaying: bool) -> None:
@@ -129,7 +138,7 @@ def _set_replaying(engine: Engine, replaying: bool) -> None:
         writer.replaying = replaying
 
 
-def _append(engine: Engine, entry: bytes) -> None:
+def _append(engine: Engine, entry: Entry) -> None:
     assert engine.journal is not None
     if engine.error is not None:
         raise engine.error
@@ -148,10 +157,3 @@ def _apply(slots: Slots, kind: int, change: bytes) -> None:
         slots.delete(key)
     else:
         slots.set(key, portable.unpack(packed), portable.pickle_in(packed) is not None)
-
-
-def _not_journaled(callback: str | None, error: StateError) -> DataError:
-    return DataError(
-        f"cannot journal what was published to {callback!r}: {error}; publish plain data, or give "
-        "from_callback pickle=True"
-    )

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Coroutine, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, TypeVar, cast
 
+from sp.clock import NEVER
 from sp.context import Emit, Metadata, PartitionStatus
 from sp.engine import manifest
 from sp.engine.node import Node
@@ -124,12 +124,12 @@ class StepNode(Node[Step]):
     def run_async(self, coroutine: Coroutine[Any, Any, T]) -> T:
         return self.engine.event_loop.run(coroutine)
 
-    def next_timer(self) -> float:
+    def next_timer(self) -> int:
         timers = self._timers.get("clock")
         return _or_never(timers.earliest() if timers else None)
 
-    def next_expiry(self) -> float:
-        return min((_or_never(e.earliest()) for e in self._expiries.values()), default=math.inf)
+    def next_expiry(self) -> int:
+        return min((_or_never(e.earliest()) for e in self._expiries.values()), default=NEVER)
 
     def work(self) -> bool:
         try:
@@ -161,7 +161,7 @@ class StepNode(Node[Step]):
         self.operator.on_resume()
         return True
 
-    def _fire(self, on: str, until: float | None) -> bool:
+    def _fire(self, on: str, until: int | None) -> bool:
         timers = self._timers.get(on)
         if timers is None or until is None:
             return False
@@ -176,7 +176,7 @@ class StepNode(Node[Step]):
     def _follow_event_time(self) -> bool:
         if not self.operator.sets_event_time and (time := self.input_time()) is not None:
             self.advance(time)
-        if self._fire("event time", math.inf if self._inputs_ended() else self.event_time):
+        if self._fire("event time", NEVER if self._inputs_ended() else self.event_time):
             return True
         if self.event_time is None or self.event_time == self.released:
             return False
@@ -209,5 +209,5 @@ class StepNode(Node[Step]):
         }
 
 
-def _or_never(time: int | None) -> float:
-    return math.inf if time is None else time
+def _or_never(time: int | None) -> int:
+    return NEVER if time is None else time

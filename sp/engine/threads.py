@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sp.errors import RunError
@@ -45,21 +45,29 @@ class Gate:
     """A lock that a busy holder cannot take straight back from a thread that is waiting."""
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
+        # An RLock knows its owner, so a `finally` can release it without knowing whether Ctrl-C
+        # came before or after it was taken.
+        self.lock = threading.RLock()
         self._turnstile = threading.Lock()
 
-    def __enter__(self) -> None:
+    def wait(self) -> None:
         with self._turnstile:
             self.lock.acquire()
 
-    def __exit__(self, *_: object) -> None:
-        self.lock.release()
+    def hold(self, action: Callable[[], T]) -> T:
+        try:
+            self.wait()
+            return action()
+        finally:
+            try:  # noqa: SIM105 - `suppress` would open another gap for Ctrl-C.
+                self.lock.release()
+            except RuntimeError:
+                pass
 
     def reset(self) -> None:
         """After a fork, when the threads that held the locks are gone."""
-        for lock in (self.lock, self._turnstile):
-            if lock.locked():
-                lock.release()
+        self.lock._at_fork_reinit()  # type: ignore[attr-defined]
+        self._turnstile = threading.Lock()
 
 
 class EventLoop:

@@ -22,7 +22,13 @@ _pack_plain = msgpack.Packer().pack  # Calls no Python code, so threads can shar
 
 def pack(value: Any) -> bytes:
     """Encode a value, or raise a `StateError` that names the type that has no portable form."""
-    lowered = value if type(value) in _ATOMS else _lower(value, 0)
+    kind = type(value)
+    if kind is tuple and _all_atoms(map(type, value)):
+        lowered = [_TUPLE, *value]
+    elif kind in _ATOMS or (kind is dict and _all_atoms(map(type, (*value, *value.values())))):
+        lowered = value
+    else:
+        lowered = _lower(value, 0)
     try:
         return _pack_plain(lowered)  # type: ignore[no-any-return]
     except (OverflowError, UnicodeEncodeError):

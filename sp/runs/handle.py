@@ -169,7 +169,7 @@ class Run:
     def looks_forgotten(self) -> bool:
         """Whether the script surely meant this to go on: it reads by itself, or got no input."""
         readers = self.engine.readers
-        return any(r.polled for r in readers) or not any(r.edges[None].rows for r in readers)
+        return any(r.polled for r in readers) or not any(r.rows_sent() for r in readers)
 
     def drive(self) -> None:
         """Run to the end on this thread."""

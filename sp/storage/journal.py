@@ -12,23 +12,16 @@ from zlib import crc32
 
 import msgpack
 
-from sp.errors import DataError
 from sp.storage.disk import damaged, sync_folder, unwritable, write_all
 
+#: The time, the kind, the name of the target and the packed data.
+Entry = tuple[int, int, str | None, bytes]
 MAX_ENTRY = 1 << 30
 #: A longer journal forces a checkpoint, which bounds the time of a restart.
 JOURNAL_CAP = 64 << 20
 _HEADER = struct.Struct("<III")
 _MASK = 0xFFFFFFFF
 _pack = msgpack.Packer().pack
-
-
-def frame(time: int, kind: int, target: str | None, packed: bytes) -> bytes:
-    if len(packed) > MAX_ENTRY:
-        raise DataError(f"{len(packed):,} bytes are too many to publish at once; the limit is 1 GB")
-    entry: bytes = _pack((time, kind, target, packed))
-    size = len(entry)
-    return _HEADER.pack(size, size ^ _MASK, crc32(entry)) + entry
 
 
 class Journal:
@@ -44,7 +37,7 @@ class Journal:
             raise damaged(folder, f"it follows checkpoint {newest}, but the state is {checkpoint}")
         self.restart(checkpoint)
 
-    def entries(self) -> Iterator[tuple[int, int, str, bytes]]:
+    def entries(self) -> Iterator[Entry]:
         """Every whole entry. One that a crash cut short was never answered, and is passed over."""
         content = self._path.read_bytes()
         offset = 0
@@ -61,8 +54,11 @@ class Journal:
             yield msgpack.unpackb(entry, use_list=False)
             offset = start + size
 
-    def append(self, framed: bytes) -> int:
+    def append(self, entry: Entry) -> int:
         """Once this returns the journal's size, the entry survives the death of the process."""
+        packed = _pack(entry)
+        size = len(packed)
+        framed = _HEADER.pack(size, size ^ _MASK, crc32(packed)) + packed
         try:
             written = os.write(self._descriptor, framed)
             if written < len(framed):

@@ -47,7 +47,7 @@ class Timers:
                 return keys.from_ordered(heap[0][len(self._prefix) :]) if heap else None
             self._read_page(self._unread)
 
-    def pop(self, until: float) -> tuple[Hashable, int, Hashable] | None:
+    def pop(self, until: int) -> tuple[Hashable, int, Hashable] | None:
         """Take out the first timer, if its time is no later than `until`."""
         time = self.earliest()
         if time is None or time > until:

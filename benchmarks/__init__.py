@@ -1,0 +1,1 @@
+"""sp beside its peers: python3 scripts/dev.py bench."""

@@ -1,0 +1,174 @@
+"""Run sp beside its peers, check every output, and compare the rates with the targets.
+
+A figure is the median over rounds, and each round runs every program once, so that they all meet
+the same machine. Times are the whole process's CPU, start-up included.
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import venv
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from resource import struct_rusage
+from typing import NamedTuple
+
+from tests.servers.kafka import KafkaBroker
+
+HERE = Path(__file__).parent
+CACHE = HERE.parent / ".cache/benchmarks"
+PEERS = {"bytewax": "bytewax==0.21.1", "quix": "quixstreams==3.28.1", "streamz": "streamz==0.6.6"}
+ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+
+
+class Target(NamedTuple):
+    ours: str
+    peer: str
+    ratio: float
+
+
+TARGETS = [
+    Target("etl: sp", "etl: bare loop", 0.85),
+    Target("keyed: sp", "keyed: bare loop", 0.6),
+    Target("keyed: sp", "keyed: Bytewax", 3),
+    Target("Kafka etl: sp", "Kafka etl: Quix Streams", 5),
+    Target("Kafka keyed: sp", "Kafka keyed: Quix Streams", 8),
+    Target("publish: sp", "publish: streamz", 5),
+    Target("publish: sp, journal on", "publish: streamz", 1.5),
+]
+Programs = dict[str, Callable[[], float]]
+
+
+def python_of(peer: str | None) -> Path:
+    """Each peer has an environment of its own, with the same msgspec as ours."""
+    if peer is None:
+        return Path(sys.executable)
+    import msgspec
+
+    folder, wanted = CACHE / peer, [PEERS[peer], f"msgspec=={msgspec.__version__}"]
+    stamp = folder / " ".join(wanted)
+    if not stamp.exists():
+        venv.create(folder, with_pip=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *wanted], check=True)
+        stamp.touch()
+    return folder / "bin/python"
+
+
+def execute(peer: str | None, *arguments: object) -> tuple[str, struct_rusage]:
+    command = [python_of(peer), *map(str, arguments)]
+    process = subprocess.Popen(
+        command, cwd=HERE, env=ENVIRONMENT, stdout=subprocess.PIPE, text=True
+    )
+    printed = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"{command} failed: {printed}")
+    return printed, usage
+
+
+def cpu_seconds(usage: struct_rusage) -> float:
+    return usage.ru_utime + usage.ru_stime
+
+
+class Bench:
+    def __init__(self, rows: int, cleanup: ExitStack) -> None:
+        self.rows, self.cleanup = rows, cleanup
+        self.scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=CACHE)))
+        self.trades = CACHE / f"trades-{rows}.jsonl"
+        if not self.trades.exists():
+            execute(None, "generate.py", rows, self.scratch / "trades")
+            (self.scratch / "trades").rename(self.trades)
+
+    def rate(self, peer: str | None, program: str, workload: str, *flags: str) -> float:
+        outdir = Path(tempfile.mkdtemp(dir=self.scratch))
+        run = partial(execute, peer, program, workload, self.trades, outdir, *flags)
+        if "--broker" in flags:
+            run("--phase", "load")
+            _, usage = run("--phase", "run")
+            run("--phase", "dump")
+        else:
+            _, usage = run()
+        execute(None, "check.py", workload, self.trades, outdir)
+        shutil.rmtree(outdir)
+        return self.rows / cpu_seconds(usage)
+
+    def files(self) -> Programs:
+        builtin = ("--style", "builtin")
+        return {
+            "etl: sp": partial(self.rate, None, "sp_files.py", "etl"),
+            "etl: bare loop": partial(self.rate, None, "peer_python.py", "etl"),
+            "keyed: sp": partial(self.rate, None, "sp_files.py", "keyed"),
+            "keyed: bare loop": partial(self.rate, None, "peer_python.py", "keyed"),
+            "keyed: Bytewax": partial(self.rate, "bytewax", "peer_bytewax.py", "keyed", *builtin),
+        }
+
+    def kafka(self) -> Programs:
+        broker = self.cleanup.enter_context(KafkaBroker(self.scratch / "broker"))
+        return {
+            f"Kafka {workload}: {name}": partial(
+                self.rate, peer, f"kafka/{program}.py", workload, "--broker", broker.address
+            )
+            for workload in ("etl", "keyed")
+            for name, peer, program in [
+                ("sp", None, "sp_topics"),
+                ("Quix Streams", "quix", "peer_quix"),
+            ]
+        }
+
+    def publish(self) -> Programs:
+        def rate(peer: str | None, name: str) -> float:
+            return float(execute(peer, "publish.py", name, self.rows)[0])
+
+        return {
+            "publish: sp": partial(rate, None, "sp"),
+            "publish: sp, journal on": partial(rate, None, "sp-journal"),
+            "publish: streamz": partial(rate, "streamz", "streamz"),
+        }
+
+    def footprint(self) -> Programs:
+        keys = 10 * self.rows
+        _, usage = execute(None, "sp_many_keys.py", keys, self.scratch / "keys")
+        rate = 2 * keys / cpu_seconds(usage)
+        print(f"{keys:,} keys: {usage.ru_maxrss / 1024:.0f} MB (target 500), {rate:,.0f} rows/s")
+        timed = "import time; t = time.perf_counter(); import sp; print(time.perf_counter() - t)"
+        seconds = statistics.median(float(execute(None, "-c", timed)[0]) for _ in range(9))
+        print(f"import sp: {seconds:.3f} s (target 0.1)")
+        return {}
+
+
+def compare(programs: Programs, rounds: int) -> None:
+    runs = [{name: program() for name, program in programs.items()} for _ in range(rounds)]
+    rates = {name: statistics.median(run[name] for run in runs) for name in programs}
+    for name, rate in rates.items():
+        spread = ", ".join(f"{run[name] / 1000:,.0f}" for run in runs)
+        print(f"{name:<28}{rate:>12,.0f} rows per CPU second  (thousands: {spread})")
+    for ours, peer, target in TARGETS:
+        if ours in rates:
+            ratio = rates[ours] / rates[peer]
+            verdict = "met" if ratio >= target else "MISSED"
+            print(f"  {ours} / {peer.partition(': ')[2]}: {ratio:.2f} (target {target}, {verdict})")
+
+
+def main() -> None:
+    suites = ["files", "publish", "footprint", "kafka"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=suites, default=suites)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    CACHE.mkdir(parents=True, exist_ok=True)
+    execute(None, "-m", "compileall", "-q", HERE, HERE.parent / "sp", HERE.parent / "sp/operators/")
+    for suite in options.only:
+        with ExitStack() as cleanup:
+            compare(getattr(Bench(options.rows, cleanup), suite)(), options.rounds)
+
+
+if __name__ == "__main__":
+    main()
