@@ -9,7 +9,7 @@ from sp.operators.files.paths import Paths
 from sp.operators.files.reader import FileReader
 from sp.operators.files.source import Source
 from sp.operators.formats.framing import MAX_RECORD_SIZE, Frames, Framing, not_utf8
-from sp.operators.formats.json_framing import JsonFraming, Layout
+from sp.operators.formats.json_framing import Layout
 from sp.operators.formats.values import Extra, JsonValues
 from sp.protocols import Reader
 from sp.units import Size, byte_count
@@ -57,8 +57,9 @@ def from_json(
     [{'a': 1}, {'a': 1.5, 'b': '007'}]
     """
     max_size = byte_count(max_record_size, "max_record_size")
-    reader = JsonReader(path, JsonFraming(layout, max_size), max_size, batch_size, name)
-    reader.values = JsonValues(schema, extra)
+    values = JsonValues(schema, extra)
+    reader = JsonReader(path, values.framing(layout, max_size), max_size, batch_size, name)
+    reader.values = values
     return reader
 
 

@@ -1,6 +1,6 @@
 """The step behind `sp.decode.csv`, which holds rows back until their columns have types."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -102,7 +102,7 @@ class DecodeCsv(Decoder):
             for row in rows:
                 yield names, row, index
 
-    def _split(self, payload: Any, names: list[str] | None) -> tuple[list[str], list[bytes]]:
+    def _split(self, payload: Any, names: list[str] | None) -> tuple[list[str], Sequence[bytes]]:
         if not isinstance(payload, bytes | bytearray | str):
             raise DataError(f"expected CSV as bytes or text, not a {type(payload).__name__}")
         data = payload.encode() if isinstance(payload, str) else bytes(payload)

@@ -50,7 +50,7 @@ class CsvTables:
     def untyped(self, names: Sequence[str], kinds: Kinds) -> list[str]:
         return [name for name in names if name not in self._declared and name not in kinds]
 
-    def _text(self, rows: list[bytes], names: list[str]) -> tuple[pl.DataFrame, dict[int, str]]:
+    def _text(self, rows: Sequence[bytes], names: list[str]) -> tuple[pl.DataFrame, dict[int, str]]:
         """The well-formed rows as columns of text, and what is wrong with the others.
 
         Columns are numbered, not named, as Polars would take a name such as `^a$` for a pattern.
@@ -69,7 +69,12 @@ class CsvTables:
         return table, failures
 
     def observe(
-        self, rows: list[bytes], names: list[str], kinds: Kinds, candidates: Candidates, log: Logger
+        self,
+        rows: Sequence[bytes],
+        names: list[str],
+        kinds: Kinds,
+        candidates: Candidates,
+        log: Logger,
     ) -> None:
         """Strike out the candidate types that these rows do not fit."""
         text, _ = self._text(rows, names)
@@ -91,7 +96,7 @@ class CsvTables:
                 )
 
     def decode(
-        self, rows: list[bytes], names: list[str], kinds: Kinds
+        self, rows: Sequence[bytes], names: list[str], kinds: Kinds
     ) -> tuple[pl.DataFrame, dict[int, str]]:
         """The rows that fit as a table, and why each of the others does not."""
         text, failures = self._text(rows, names)
@@ -118,7 +123,7 @@ class CsvTables:
             return reason
         return f"{reason}, the type of its earlier values; schema= can set another"
 
-    def _looks_regular(self, data: bytes, rows: list[bytes], names: list[str]) -> bool:
+    def _looks_regular(self, data: bytes, rows: Sequence[bytes], names: list[str]) -> bool:
         """Whether Polars, which pads short rows and refuses long ones, can only be right."""
         if not data.endswith(b"\n") or b"" in rows or not_utf8(data):
             return False
@@ -133,7 +138,7 @@ class CsvTables:
         cell = b'(?:"(?:[^"]++|"")*+"|[^"\r\n%s]*+)' % between
         return re.compile(b"%s(?:%s%s){%d}\r?\n" % (cell, between, cell, width - 1))
 
-    def _regularize(self, rows: list[bytes], names: list[str]) -> tuple[bytes, dict[int, str]]:
+    def _regularize(self, rows: Sequence[bytes], names: list[str]) -> tuple[bytes, dict[int, str]]:
         is_regular = self._regular_row(len(names)).fullmatch
         good, failures = [], {}
         for index, row in enumerate(rows):

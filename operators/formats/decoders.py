@@ -36,7 +36,8 @@ def json(
     [{'a': 1}, {'a': 1.5}]
     """
     max_size = byte_count(max_record_size, "max_record_size")
-    return DecodeValues(JsonValues(schema, extra), JsonFraming(layout, max_size), max_size, name)
+    values = JsonValues(schema, extra)
+    return DecodeValues(values, values.framing(layout, max_size), max_size, name)
 
 
 def msgpack(

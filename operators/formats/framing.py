@@ -22,7 +22,7 @@ Ending = Literal["whole", "unfinished", "nothing"]
 class Frames(NamedTuple):
     """The whole records at the start of some bytes."""
 
-    records: list[bytes]
+    records: Sequence[bytes]
     #: The line on which each record starts.
     lines: Sequence[int]
     #: How many bytes they took, and the line and the framing's state after those.
@@ -30,8 +30,6 @@ class Frames(NamedTuple):
     line: int
     state: Any
     rejections: Sequence[Rejection] = ()
-    #: Bytes whose first `used` are the records and nothing else, where there are such.
-    source: bytes | None = None
 
 
 class Framing:
@@ -57,7 +55,7 @@ class Framing:
         if records and not records[-1].endswith(b"\n"):
             used -= len(records.pop())
         after = line + len(records)
-        return Frames(records, range(line, after), used, after, state, (), data)
+        return Frames(records, range(line, after), used, after, state)
 
     def ending(self, tail: bytes, line: int, state: Any) -> Ending:
         """What the bytes after a file's last terminated record are."""
@@ -145,7 +143,7 @@ class Cutter:
             reason = f"the line has grown since its first {self.seen} bytes were read as a record"
             rejections = [Rejection(reason, first.rstrip(b"\r\n"), frames.lines[0])]
         return frames._replace(
-            records=frames.records[1:], lines=frames.lines[1:], rejections=rejections, source=None
+            records=frames.records[1:], lines=frames.lines[1:], rejections=rejections
         )
 
     def _where(self, line: int | None = None) -> str:

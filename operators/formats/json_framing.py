@@ -1,6 +1,9 @@
 """Where JSON records end: at each newline, or at each element of a document's top-level array."""
 
+import io
 import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 import msgspec
@@ -37,10 +40,33 @@ _NEXT_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|' + _STRING + rb")*+[\[\]{}]", re.
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 
 
+class Lines(Sequence[bytes]):
+    """The whole lines at the start of `data`, cut apart only if someone needs them one by one."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data, self.size = data, data.rfind(b"\n") + 1
+        self._count = len(data) - len(data.replace(b"\n", b""))  # Twice as quick as `count`.
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.apart[index]
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.apart)
+
+    @cached_property
+    def apart(self) -> list[bytes]:
+        return io.BytesIO(self.data).readlines()[: self._count]
+
+
 class JsonFraming(Framing):
-    def __init__(self, layout: Layout, max_size: int) -> None:
+    def __init__(self, layout: Layout, max_size: int, lazy: bool) -> None:
+        """With `lazy`, a chunk's records come as `Lines`."""
         if layout not in (_AUTO, _LINES, _OUTSIDE):
             raise PipelineError(f'layout={layout!r} must be "auto", "lines" or "document"')
+        self._lazy = lazy
         self._layout, self._lookahead = layout, min(_LOOKAHEAD, max_size)
 
     def start(self, path: str) -> str:
@@ -54,6 +80,10 @@ class JsonFraming(Framing):
             if layout is None:
                 return Frames([], (), 0, line, state)
             state = layout
+        if state == _LINES and limit is None and self._lazy:
+            lines = Lines(data)
+            after = line + len(lines)
+            return Frames(lines, range(line, after), lines.size, after, state)
         if state == _LINES:
             return super().split(data, line, state, limit, ended)
         return _split_document(data, line, state, limit, ended)

@@ -1,6 +1,5 @@
 """Records as JSON or msgpack. What a format cannot hold is refused, never changed."""
 
-import functools
 import math
 import re
 import sys
@@ -14,6 +13,7 @@ import msgspec
 from sp import batches
 from sp.context import Metadata, StepContext, WriterContext
 from sp.errors import DataError, PipelineError
+from sp.operators.formats.search import contains
 
 Nan = Literal["error", "null"]
 
@@ -117,31 +117,13 @@ def _json_encoder(encode: Callable[[Any], bytes], nan: Nan) -> Callable[[Any], b
         try:
             encoded = encode(value)
             # msgspec writes NaN as null, so only output with a null needs a closer look.
-            if strict and _has_null(encoded) and _may_hold_non_finite(value):
+            if strict and contains(encoded, b"null") and _may_hold_non_finite(value):
                 _refuse_non_finite(msgspec.to_builtins(value, enc_hook=plain))
         except _REFUSALS as error:
             raise DataError(f"cannot encode as JSON: {error}") from None
         return encoded
 
     return to_json
-
-
-def _has_null(encoded: bytes) -> bool:
-    """C's search is ten times as quick as Python's, which would take a quarter of encoding's time.
-
-    It stops at a zero byte, and JSON has none.
-    """
-    if len(encoded) < 4096:
-        return encoded.find(b"null") >= 0
-    return _strstr()(encoded, b"null") is not None
-
-
-@functools.cache
-def _strstr() -> Callable[[bytes, bytes], int | None]:
-    import ctypes
-
-    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p)
-    return signature(("strstr", ctypes.PyDLL(None)))
 
 
 def _may_hold_non_finite(value: Any) -> bool:

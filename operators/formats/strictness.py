@@ -45,11 +45,11 @@ class Shape:
         self._shadows: dict[Any, Any] = {}
         self._needed = False
         fields = self._info.fields if isinstance(self._info, _OBJECTS) else ()
-        #: How many keys every valid record has.
         keyed = not getattr(self._info, "array_like", False)
+        #: How many keys every valid record has.
         self.required = sum(field.required for field in fields) if keyed else 0
-        #: Whether no valid record nests at all.
-        self.flat = bool(fields) and all(_is_scalar(field.type) for field in fields)
+        #: Whether every valid record is an object in which nothing nests.
+        self.flat = keyed and bool(fields) and all(_is_scalar(field.type) for field in fields)
         #: Whether msgspec knows nothing of the class.
         self.is_opaque = isinstance(self._info, types.CustomType)
 

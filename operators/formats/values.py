@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
 from sp.errors import PipelineError
 from sp.operators.formats.framing import MAX_DEPTH, TOO_DEEP, Frames, not_utf8
+from sp.operators.formats.json_framing import JsonFraming, Layout, Lines
+from sp.operators.formats.search import contains
 
 if TYPE_CHECKING:
     from sp.operators.formats.typed_table import TableBuilder
@@ -17,6 +18,7 @@ Extra = Literal["reject", "ignore"]
 #: The reason for each record that could not be decoded, by its index.
 Failures = dict[int, str]
 
+_MAY_FOLLOW_A_VALUE = (b"{", b" ", b"\t", b"\r")
 _BAD_INPUT = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
 
 
@@ -32,7 +34,7 @@ class Values:
         if extra not in ("reject", "ignore"):
             raise PipelineError(f'extra={extra!r} must be "reject" or "ignore"')
         self._untyped = self._decoder(Any)
-        self._decode = self._untyped
+        self._typed = self._untyped
         self._shadow: Callable[[Any], Any] | None = None
         self._table: TableBuilder | None = None
         self._required, self._flat = 0, False
@@ -44,19 +46,22 @@ class Values:
         except TypeError as error:
             raise PipelineError(f"schema={schema!r} cannot be used: {error}") from None
 
-    def decode(self, payloads: Sequence[Any], colons: int | None = None) -> tuple[Any, Failures]:
+    def decode(self, payloads: Sequence[Any]) -> tuple[Any, Failures]:
         """The batch of those that decode, and why each of the others does not."""
         failures: Failures = {}
         try:
-            values = list(map(self._decode, payloads))
-            self._check(payloads, colons)
+            values = list(map(self._typed.decode, payloads))
+            self._check(payloads)
         except _BAD_INPUT:
             values, failures = self._decode_each(payloads)
-        return self._table.build(values, failures) if self._table else (values, failures)
+        return self._batch(values, failures)
 
     def decode_frames(self, frames: Frames) -> tuple[Any, Failures]:
         """As `decode`, for the records of a file."""
         return self.decode(frames.records)
+
+    def _batch(self, values: list[Any], failures: Failures) -> tuple[Any, Failures]:
+        return self._table.build(values, failures) if self._table else (values, failures)
 
     def _use_class(self, schema: Any, extra: Extra) -> None:
         from sp.operators.formats.strictness import Shape
@@ -64,22 +69,22 @@ class Values:
         shape = Shape(schema, self.format == "JSON", extra == "reject")
         if shape.is_opaque:
             raise TypeError("expected a dataclass, a msgspec.Struct or a dict of column types")
-        self._decode = self._decoder(schema)
+        self._typed = self._decoder(schema)
         self._required, self._flat = shape.required, shape.flat
         if (shadow := shape.shadow()) is not None:
-            self._shadow = self._decoder(shadow)
+            self._shadow = self._decoder(shadow).decode
 
     def _use_columns(self, schema: Mapping[str, Any], extra: Extra) -> None:
         from sp.operators.formats.typed_table import TableBuilder
 
         self._table = TableBuilder(schema, extra == "reject")
-        self._decode, self._flat = self._decoder(self._table.row), True
+        self._typed, self._flat = self._decoder(self._table.row), True
 
     def _decode_each(self, payloads: Sequence[Any]) -> tuple[list[Any], Failures]:
         values, failures = [], {}
         for index, payload in enumerate(payloads):
             try:
-                value = self._decode(payload)
+                value = self._typed.decode(payload)
                 self._check([payload])
             except _BAD_INPUT as error:
                 failures[index] = self._explain(payload, error)
@@ -87,9 +92,9 @@ class Values:
                 values.append(value)
         return values, failures
 
-    def _check(self, payloads: Sequence[Any], colons: int | None = None) -> None:
+    def _check(self, payloads: Sequence[Any]) -> None:
         """Raise if decoding, which went well, lost something or nested too deep."""
-        if self._shadow and not self._has_only_required_keys(payloads, colons):
+        if self._shadow and not self._has_only_required_keys(payloads):
             list(map(self._shadow, payloads))
         shortest_deep = MAX_DEPTH * self._level_size
         if not self._flat and max(map(len, payloads), default=0) > shortest_deep:
@@ -101,7 +106,7 @@ class Values:
         data = _as_bytes(payload)
         if len(data) - len(data.translate(None, self._openers)) <= MAX_DEPTH:
             return False
-        return sum(1 for _ in _levels(self._untyped(payload))) > MAX_DEPTH
+        return sum(1 for _ in _levels(self._untyped.decode(payload))) > MAX_DEPTH
 
     def _explain(self, payload: Any, error: Exception) -> str:
         if not isinstance(payload, bytes | str | bytearray | memoryview):
@@ -114,10 +119,10 @@ class Values:
             return f'{error}; add it to the schema, or drop it with extra="ignore"'
         return str(error)
 
-    def _decoder(self, kind: Any) -> Callable[[Any], Any]:
+    def _decoder(self, kind: Any) -> Any:
         raise NotImplementedError
 
-    def _has_only_required_keys(self, payloads: Sequence[Any], colons: int | None) -> bool:
+    def _has_only_required_keys(self, payloads: Sequence[Any]) -> bool:
         return False
 
 
@@ -125,24 +130,43 @@ class JsonValues(Values):
     format = "JSON"
     _openers, _level_size = b"[{", 2
 
+    def framing(self, layout: Layout, max_size: int) -> JsonFraming:
+        return JsonFraming(layout, max_size, lazy=self._flat)
+
     def decode_frames(self, frames: Frames) -> tuple[Any, Failures]:
         """A blank line fails with no reason."""
-        lines, source = frames.records, frames.source
-        colons = source.count(b":", 0, frames.used) if source and self._shadow else None
-        data, failures = self.decode(lines, colons)
+        lines = frames.records
+        if isinstance(lines, Lines) and (values := self._decode_at_once(lines)):
+            return self._batch(values, {})
+        data, failures = self.decode(lines)
         return data, {at: "" if lines[at].isspace() else why for at, why in failures.items()}
 
-    def _decoder(self, kind: Any) -> Callable[[Any], Any]:
-        # A call for each line is as quick as msgspec's `decode_lines`, which would let a value
-        # span lines or share one.
-        return msgspec.json.Decoder(kind).decode
+    def _decode_at_once(self, lines: Lines) -> list[Any] | None:
+        """Objects from one call for all the lines, if that is sure to equal a call for each.
 
-    def _has_only_required_keys(self, payloads: Sequence[Any], colons: int | None) -> bool:
+        msgspec lets a value span lines or share one. But if nothing except a newline follows any
+        closing brace, and there are as many objects as newlines, then each has a line to itself.
+        """
+        data = lines.data
+        if any(after in data and contains(data, b"}" + after) for after in _MAY_FOLLOW_A_VALUE):
+            return None
+        if self._shadow and data.count(b":", 0, lines.size) != self._required * len(lines):
+            return None
+        try:
+            values: list[Any] = self._typed.decode_lines(memoryview(data)[: lines.size])
+        except _BAD_INPUT:
+            return None
+        return values if len(values) == len(lines) else None
+
+    def _decoder(self, kind: Any) -> Any:
+        return msgspec.json.Decoder(kind)
+
+    def _has_only_required_keys(self, payloads: Sequence[Any]) -> bool:
         """Every key has a colon, so this count leaves no room for another key, or for a time."""
-        if colons is None:
-            with suppress(TypeError):  # Text is left to the shadow.
-                colons = b"".join(payloads).count(b":")
-        return colons == self._required * len(payloads)
+        try:
+            return b"".join(payloads).count(b":") == self._required * len(payloads)
+        except TypeError:
+            return False
 
     def _explain(self, payload: Any, error: Exception) -> str:
         if isinstance(payload, bytes) and (problem := not_utf8(payload)):
@@ -163,11 +187,11 @@ class MsgpackValues(Values):
     _openers, _level_size = bytes([*range(0x80, 0xA0), *range(0xDC, 0xE0)]), 1
     _FINE_TIMESTAMP = re.compile(rb"\xd7\xff|\xc7\x0c\xff")
 
-    def _decoder(self, kind: Any) -> Callable[[Any], Any]:
-        return msgspec.msgpack.Decoder(kind).decode
+    def _decoder(self, kind: Any) -> Any:
+        return msgspec.msgpack.Decoder(kind)
 
-    def _check(self, payloads: Sequence[Any], colons: int | None = None) -> None:
-        super()._check(payloads, colons)
+    def _check(self, payloads: Sequence[Any]) -> None:
+        super()._check(payloads)
         if self._FINE_TIMESTAMP.search(b"".join(payloads)):
             for payload in filter(self._FINE_TIMESTAMP.search, payloads):
                 _refuse_nanoseconds(payload)

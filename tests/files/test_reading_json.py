@@ -174,6 +174,27 @@ def test_a_schema_gives_its_own_class_and_drops_nothing(joined, size):
     assert [line for line, _ in rejected] == [2, 3, 4]
 
 
+@pytest.mark.parametrize("extra", ["reject", "ignore"])
+@pytest.mark.parametrize("gap", ["", " ", "\t", "\r"])
+def test_typed_records_may_neither_share_a_line_nor_span_two(joined, gap, extra):
+    good = '{"x":1,"y":2}'
+    bad = [good + gap + good, '{"x":1,', '"y":2}']
+    save("in.jsonl", "\n".join([good] * 500 + bad) + "\n")
+    out, rejected = sifted(json_reader(joined, "in.jsonl", schema=Point, extra=extra))
+    assert out == [Point(1, 2.0)] * 500
+    assert rejected == list(enumerate(map(str.encode, bad), 501))
+
+
+@pytest.mark.parametrize(
+    ("odd", "lines"), [("", []), ('{"x":1,\n"y":2}', [2, 3]), ('{"x":1,"y":2,"z":3}', [2])]
+)
+def test_one_odd_line_among_typed_records_is_noticed(joined, odd, lines):
+    good = '{"x":1,"y":2}\n'
+    save("in.jsonl", good + odd + "\n" + good * 500)
+    out, rejected = sifted(json_reader(joined, "in.jsonl", schema=Point))
+    assert (out, [line for line, _ in rejected]) == ([Point(1, 2.0)] * 501, lines)
+
+
 def test_unknown_fields_are_dropped_only_on_request(joined):
     save("in.jsonl", '{"x":1,"y":2,"z":3}\n')
     with pytest.raises(DataError, match=r'line 1: .*`z`.*extra="ignore"'):
