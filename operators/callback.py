@@ -15,7 +15,7 @@ class CallbackReader(Reader):
 
     def __init__(self, callback: str, pickle: bool, name: str | None) -> None:
         super().__init__(name=name)
-        if not (isinstance(callback, str) and callback):
+        if not (isinstance(callback, str) and callback and "\0" not in callback):
             raise PipelineError(f"from_callback takes the name to publish to, not {callback!r}")
         self.callback = self.subject = callback
         self.pickle = pickle

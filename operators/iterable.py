@@ -1,8 +1,8 @@
 """`from_iterable`."""
 
-import queue
+import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sized
 from itertools import islice
 from typing import Any
 from zlib import crc32
@@ -53,36 +53,43 @@ class IterableReader(Reader):
                 "or discard all state with fresh=True"
             )
         if not (self.bounded or self._sliced):
-            self._feed = _Feed(self._records, self.batch_size, self.ctx.wake)
+            self._feed = _Feed(self._records, self.batch_size, self.ctx)
 
     def read(self) -> Batch | None:
-        done = self._position[0]
         if self._feed is not None:
-            data, ended = self._feed.take()
+            data, self.exhausted = self._feed.take()
+            return self._batch(data, False) if data else None
+        done = self._position[0]
+        if self._sliced:
+            data = self.source[done : done + self.batch_size]
         else:
-            stop = done + self.batch_size
-            data = self.source[done:stop] if self._sliced else self._take()
-            ended = len(data) < self.batch_size
+            data = list(islice(self._records, self.batch_size))
+        ended = len(data) < self.batch_size
+        self.exhausted = ended
         if not len(data):
-            ending = self.bounded and ended
-            return Batch(self._partition, None, self._position, last=True) if ending else None
+            return Batch(self._partition, None, self._position, last=True)
+        return self._batch(data, ended)
+
+    def leftovers(self) -> Iterable[Batch]:
+        data = self._feed.close() if self._feed else []
+        return [self._batch(data, False)] if data else []
+
+    def _batch(self, data: Any, last: bool) -> Batch:
+        done = self._position[0]
         self._position = done + len(data), self._checksum(data)
         where = {"offset": done, "offsets": range(done, done + len(data))}
-        return Batch(self._partition, data, self._position, where, last=self.bounded and ended)
-
-    def _take(self) -> list[Any]:
-        return list(islice(self._records, self.batch_size))
+        return Batch(self._partition, data, self._position, where, last=last)
 
     def _checksum(self, data: Any) -> int | None:
         if not self.ctx.durable:
             return None
         import msgspec
 
+        last = data[len(data) - 1 :]
         try:
-            last = batches.records(data[len(data) - 1 :])
-            return crc32(msgspec.msgpack.encode(last, order="deterministic"))
+            return crc32(msgspec.msgpack.encode(last, enc_hook=_comparable, order="deterministic"))
         except (TypeError, ValueError, OverflowError, RecursionError):
-            return None
+            return crc32(_without_addresses(last).encode(errors="replace"))
 
     def lag(self, partition: str) -> int | None:
         return self._feed.waiting() if self._feed else None
@@ -96,40 +103,68 @@ class IterableReader(Reader):
             self._feed.close()
 
 
+def _comparable(value: Any) -> Any:
+    if tables.is_polars(value):
+        return [series.to_physical().to_list() for series in value]
+    if tables.is_table(value):
+        return tables.rows(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return getattr(value, "__dict__", None) or _without_addresses(value)
+
+
+def _without_addresses(value: Any) -> str:
+    return re.sub(r" at 0x[0-9a-f]+", "", repr(value))
+
+
 class _Feed:
     """Pulls from an endless iterator on a thread, since it may block for any length of time."""
 
-    def __init__(self, records: Iterator[Any], size: int, wake: Callable[[], None]) -> None:
-        self._queue: queue.Queue[Any] = queue.Queue(size)
-        self._size, self._wake = size, wake
-        self._closed = False
+    def __init__(self, records: Iterator[Any], size: int, ctx: ReaderContext) -> None:
+        self._size, self._ctx = size, ctx
+        self._waiting: list[Any] = []
+        self._room = threading.Condition()
+        self._closed = self._ended = False
         self._error: Exception | None = None
         threading.Thread(target=self._pull, args=(records,), name="sp-feed", daemon=True).start()
 
     def _pull(self, records: Iterator[Any]) -> None:
         try:
             for record in records:
-                self._queue.put(record)
-                if self._closed:
-                    return
-                self._wake()
+                with self._room:
+                    if self._closed:
+                        self._ctx.log.warning(
+                            "a record came after the end of the run: %.80r", record
+                        )
+                        return
+                    self._waiting.append(record)
+                    self._ctx.wake()
+                    self._room.wait_for(lambda: len(self._waiting) < self._size)
+                    if self._closed:
+                        return
         except Exception as error:
             self._error = error
+        self._ended = True
+        self._ctx.wake()
 
     def take(self) -> tuple[list[Any], bool]:
-        error = self._error
-        taken = [self._queue.get() for _ in range(min(self.waiting(), self._size))]
-        if error is not None and not taken:
-            raise error
-        return taken, False
+        """What has arrived, and whether that is all."""
+        with self._room:
+            ended, taken, self._waiting = self._ended, self._waiting, []
+            self._room.notify()
+        if ended and self._error is not None and not taken:
+            raise self._error
+        return taken, ended and self._error is None
 
     def waiting(self) -> int:
-        return self._queue.qsize()
+        return len(self._waiting)
 
-    def close(self) -> None:
-        self._closed = True
-        while self.waiting():
-            self._queue.get()
+    def close(self) -> list[Any]:
+        """Stop pulling, and return what has arrived."""
+        with self._room:
+            self._closed, taken, self._waiting = True, self._waiting, []
+            self._room.notify()
+        return taken
 
 
 def from_iterable(
@@ -139,6 +174,6 @@ def from_iterable(
 
     With a checkpoint folder, a restart passes over the records that were read, so the iterable must
     start with the same ones. `bounded=False` is for a generator that waits for its records: the run
-    goes on in the background, and a batch is whatever has arrived.
+    goes on in the background until that ends, and a batch is whatever has arrived.
     """
     return IterableReader(source, batch_size, bounded, name)

@@ -5,7 +5,8 @@ from collections.abc import Hashable
 from typing import Any, Literal
 
 from sp import batches, tables
-from sp.context import Metadata, WriterContext, canonical_key
+from sp.batches import SINGLES
+from sp.context import Metadata, WriterContext
 from sp.errors import DataError, PipelineError
 from sp.operators.functions import keys
 from sp.protocols import Writer
@@ -43,7 +44,7 @@ class Append(VariableWriter):
     def write(self, data: Any, md: Metadata) -> None:
         if self.ctx.replaying:
             return
-        if type(data) in batches.SINGLES and not self._tables:
+        if type(data) in SINGLES and not self._tables:
             self._records.append(data)
             return
         try:
@@ -120,7 +121,7 @@ class Upsert(VariableWriter):
         else:
             raise DataError('mode="upsert" needs key=, a keyed stream or messages=True')
         value = row.value if is_message else row
-        return canonical_key(key), value, is_message and row.tombstone
+        return keys.checked(key), value, is_message and row.tombstone
 
     def value(self) -> Any:
         return self._latest.copy()

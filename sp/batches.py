@@ -72,7 +72,8 @@ def join(parts: Sequence[Any]) -> Any:
 
 def field_getter(field: str | int, sample: object) -> Callable[[Any], Any]:
     """Read a field from records of the same type as `sample`: by item, or else by attribute."""
-    if isinstance(field, int) or (hasattr(sample, "keys") and hasattr(sample, "__getitem__")):
+    has_named_items = hasattr(sample, "keys") or hasattr(sample, "dtype")
+    if isinstance(field, int) or (has_named_items and hasattr(sample, "__getitem__")):
         return itemgetter(field)
     return attrgetter(field)
 
@@ -85,7 +86,7 @@ def get_field(record: Any, field: str | int) -> Any:
 def snapshot(value: Any) -> Any:
     """A copy that later changes to `value` do not reach.
 
-    Tables, opaque objects and whatever can be hashed are shared, not copied.
+    Tables, opaque objects and whatever is hashed by value are shared, not copied.
     """
     kind = type(value)
     if kind is dict:
@@ -100,7 +101,8 @@ def snapshot(value: Any) -> Any:
         hash(value)
     except TypeError:
         return _snapshot_other(value)
-    return value
+    hashed_by_identity = kind.__hash__ is object.__hash__ and kind not in ATOMS  # type: ignore[comparison-overlap]
+    return _snapshot_other(value) if hashed_by_identity else value
 
 
 def _snapshot_other(value: Any) -> Any:
@@ -117,9 +119,9 @@ def _snapshot_other(value: Any) -> Any:
             copied.clear()
             copied.extend(map(snapshot, value))
         return copied
-    if (fields := getattr(value, "__struct_fields__", None)) is not None:
+    if (fields := getattr(type(value), "__struct_fields__", None)) is not None:
         return _with_copied_fields(value, fields, sys.modules["msgspec"].structs.force_setattr)
-    if dataclasses.is_dataclass(value):
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
         names = [field.name for field in dataclasses.fields(value)]
         return _with_copied_fields(value, names, object.__setattr__)
     if tables.is_pandas(value):

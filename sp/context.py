@@ -67,9 +67,10 @@ class ReaderContext(Context, Protocol):
 
 class _Receiver(Context, Protocol):
     def fail(self, error: Exception, data: Any, md: Metadata, index: int | None = None) -> None:
-        """Report that handling `data`, or its record `data[index]`, raised.
+        """Report that handling `data`, or its record number `index`, raised.
 
         This stops the run or makes a dead letter, as `on_error` says. If it returns, carry on.
+        A letter made between batches cannot be replayed.
         """
 
 

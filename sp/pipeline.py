@@ -70,7 +70,7 @@ class Operator(Chainable):
     gives_output = True
 
     def __init__(self, *, name: str | None = None) -> None:
-        if name is not None and not (isinstance(name, str) and name):
+        if name is not None and not (isinstance(name, str) and name and "\0" not in name):
             raise PipelineError(f"name={name!r} must be text that is not empty")
         self.name = name
 

@@ -55,6 +55,8 @@ class Reader(Operator):
     callback: str | None = None
     #: Whether the journal may pickle what is published.
     pickle: bool = False
+    #: An endless reader sets this if its source ends after all, once it has given every batch.
+    exhausted: bool = False
 
     def open(self, ctx: ReaderContext) -> None:
         self.ctx = ctx
@@ -73,6 +75,10 @@ class Reader(Operator):
     def read(self) -> Batch | None:
         """The next batch of any assigned partition, or `None` if there is none yet. Never waits."""
         raise NotImplementedError
+
+    def leftovers(self) -> Iterable[Batch]:
+        """The run is ending: give what was taken from a source that will not give it again."""
+        return ()
 
     def lag(self, partition: str) -> int | None:
         """How much is left to read: 0 when caught up, `None` when unknown or disconnected."""

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from sp import portable
 from sp.engine.publishing import change_state, state_of
 from sp.engine.step_node import Op
-from sp.engine.threads import local
+from sp.engine.threads import awaited_by, local
 from sp.errors import StateError
 from sp.runs import registry
 from sp.storage.keys import OWN, canonical
@@ -44,14 +44,20 @@ def get(op: OpOrName, md: Md = None, *, unpickle: Unpickle | bool = _AUTO) -> An
     `Unpickle.auto` unpickles only what was stored with `pickle=True`. `False` gives those pickled
     bytes, and `True` also unpickles a value that is plain bytes.
     """
-    key = md["key"] if md and "key" in md else OWN
-    if type(op) is Op and op.engine.busy and unpickle is _AUTO:
+    if type(op) is Op and op.engine.busy and unpickle is _AUTO and type(md) is dict:
         try:
-            if (value := op.touched.get(key, ABSENT)) is not ABSENT:
+            value = op.touched[md["key"] if "key" in md else OWN]  # noqa: SIM401
+            if value is not ABSENT:
                 return value
-        except TypeError:
-            pass  # Not a key; `canonical` says so better.
-    return _get(op, key, unpickle)
+        except (KeyError, TypeError):
+            pass
+    return _get(op, _key_in(md), unpickle)
+
+
+def _key_in(md: Md) -> Hashable:
+    if md is not None and not isinstance(md, Mapping):
+        raise StateError(f'md must be a mapping or None; for a key, pass {{"key": {md!r}}}')
+    return md.get("key", OWN) if md else OWN
 
 
 def _get(op: OpOrName, key: Hashable, unpickle: Unpickle | bool) -> Any:
@@ -73,7 +79,7 @@ def _get(op: OpOrName, key: Hashable, unpickle: Unpickle | bool) -> Any:
 
 def set(op: OpOrName, md: Md, data: T, *, pickle: Pickle | bool = _PORTABLE) -> T:
     """Store `data` in the slot and return it. `pickle=True` stores any object."""
-    key = md.get("key", OWN) if md else OWN
+    key = md.get("key", OWN) if type(md) is dict else _key_in(md)
     if type(op) is Op and op.engine.busy and pickle is _PORTABLE:
         try:
             if key in op.touched and not op.slots.pickled:  # type: ignore[union-attr]
@@ -92,7 +98,7 @@ def set(op: OpOrName, md: Md, data: T, *, pickle: Pickle | bool = _PORTABLE) -> 
 
 def delete(op: OpOrName, md: Md = None) -> None:
     """Remove the slot, so that its next use starts from `state=`."""
-    key: Hashable = md.get("key", OWN) if md else OWN
+    key = _key_in(md)
     found, inside = _find(op)
     slots = state_of(found.node)
     if inside:
@@ -113,7 +119,7 @@ def _find(op: OpOrName) -> tuple[Op, bool]:
     if type(op) is Op:
         return op, op.engine.busy
     name = op if isinstance(op, str) else op["name"]
-    inside = local.seat.engine
+    inside = local.seat.engine or awaited_by.get()
     if not isinstance(op, str) and "run" in op:
         engines = [op["run"].engine]
     elif inside is not None:

@@ -117,3 +117,23 @@ def test_a_terminal_shows_a_progress_bar():
     assert process.returncode == 0
     os.close(screen)
     os.close(terminal)
+
+
+def test_a_script_that_exits_with_success_is_waited_for():
+    app = """
+    import time
+    slow = (time.sleep(0.05) or n for n in range(3))
+    sp.run(sp.read.from_iterable(slow, bounded=False) | sp.write.to_console())
+    sys.exit(0)
+    """
+    assert python("-m", "sp", "run", script(app)).stdout == "0\n1\n2\n"
+
+
+def test_a_commit_that_fails_at_interpreter_exit_shows_in_the_status():
+    app = """
+    keep = sp.scan(lambda _, n: (object(), n))
+    sp.run(sp.read.from_callback("in") | keep | sp.write.to_variable("out")).publish("in", 1)
+    """
+    result = python(script(app))
+    assert result.returncode == 1
+    assert "pickle=True" in result.stderr

@@ -34,7 +34,8 @@ class CsvReader(FileReader):
         # Types are kept for good: later steps' state and earlier output depend on them.
         self.learnt = {}
         for position in ctx.positions.values():
-            self.learnt.update(position["learnt"] or {})
+            typed = (position["learnt"] or {}).items()
+            self.learnt.update(entry for entry in typed if entry[1] != "empty")
         self._survey = self._type_columns(self.learnt)
 
     def read(self) -> Batch | None:
@@ -45,10 +46,8 @@ class CsvReader(FileReader):
 
     def decode(self, frames: Frames, source: Source) -> tuple[Any, dict[int, str]]:
         rows, names = frames.records, frames.state
-        if self._tables.untyped(names, self.learnt):  # The file was written after the survey.
-            self.learnt = self.learnt | dict.fromkeys(
-                self._tables.untyped(names, self.learnt), "text"
-            )
+        # A file that was written after the survey may have other columns.
+        self.learnt = dict.fromkeys(self._tables.untyped(names, self.learnt), "empty") | self.learnt
         return self._tables.decode(rows, names, self.learnt)
 
     def close(self) -> None:

@@ -33,15 +33,15 @@ def as_patterns(paths: Paths) -> list[str]:
     return patterns
 
 
-def find(patterns: Sequence[str]) -> list[str]:
+def find(patterns: Sequence[str], may_be_empty: bool) -> list[str]:
     """The files that the patterns name, sorted, and each once however many names it has."""
     found: dict[str, str] = {}
-    for path in sorted(path for pattern in patterns for path in _matches(pattern)):
+    for path in sorted(path for pattern in patterns for path in _matches(pattern, may_be_empty)):
         found.setdefault(os.path.realpath(path), path)
     return list(found.values())
 
 
-def _matches(pattern: str) -> list[str]:
+def _matches(pattern: str, may_be_empty: bool) -> list[str]:
     pattern = os.path.expanduser(pattern)
     if os.path.isfile(pattern):  # Even if its name has [ or * in it.
         return [os.path.normpath(pattern)]
@@ -51,8 +51,9 @@ def _matches(pattern: str) -> list[str]:
     if os.path.exists(pattern):
         raise ConnectorError(f"{pattern} is not a regular file; read it with from_iterable")
     matches = list(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
-    if not matches:
-        problem = "no file matches" if glob.escape(pattern) != pattern else "there is no file"
+    is_glob = glob.escape(pattern) != pattern
+    if not (matches or (is_glob and may_be_empty)):
+        problem = "no file matches" if is_glob else "there is no file"
         where = "" if os.path.isabs(pattern) else f" in {os.getcwd()}"
         raise ConnectorError(f"{problem} {pattern}{where}")
     return list(map(os.path.normpath, matches))
@@ -80,6 +81,8 @@ def _parts_match(pattern: list[str], parts: list[str]) -> bool:
 
 
 def is_gzip(path: str) -> bool:
+    if path.lower().endswith((".bz2", ".lz4", ".xz", ".zip", ".zst")):
+        raise PipelineError(f"{path}: the only compression that is supported is gzip (.gz)")
     return path.lower().endswith(".gz")
 
 

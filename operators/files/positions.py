@@ -1,6 +1,7 @@
 """Where each file is taken up again, after files have grown, been replaced or been rotated."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from itertools import chain, count
 from logging import Logger
@@ -22,6 +23,8 @@ class Position(TypedDict):
     place: Sequence[Any] | None
     #: For a file read to its end, its `stamp` before that. While it holds, the file is not opened.
     stamp: Sequence[int] | None
+    #: The file's inode and time of change when it was last opened.
+    origin: Sequence[int]
     #: What a format has learnt from all the files, such as column types.
     learnt: Any
 
@@ -48,7 +51,8 @@ def locate(paths: list[str], saved: Mapping[str, Position], log: Logger) -> dict
         elif path in saved and path not in kept:
             log.warning("%s is not the file that was read before; reading all of it", path)
         located[path] = saved[old_name] if old_name else kept.get(path) or _start(next(numbers))
-    return located
+    # What is left of a rotated file comes before the file that took its name.
+    return dict(sorted(located.items(), key=lambda entry: entry[1]["number"]))
 
 
 class _Strays:
@@ -73,14 +77,36 @@ class _Strays:
             for name in sorted(chain(*alike), key=lambda name: -self._saved[name]["mark"][0]):
                 number, mark = self._saved[name]["number"], self._saved[name]["mark"]
                 further = own is None or mark[0] > own["mark"][0]
-                if further and number not in self._taken and starts_with(file, mark):
+                free = further and number not in self._taken
+                if (
+                    free
+                    and _may_be_renamed(name, self._saved[name], path)
+                    and starts_with(file, mark)
+                ):
                     self._taken.add(number)
                     return name
         return None
 
 
+def _may_be_renamed(old: str, position: Position, new: str) -> bool:
+    """Content alone does not tell: today's small file may well begin as yesterday's did."""
+    status, (inode, changed) = os.stat(new), position["origin"]
+    if status.st_mtime_ns == changed or (status.st_ino == inode and position["mark"][0] >= WINDOW):
+        return True
+    stem = os.path.splitext(os.path.basename(old).removesuffix(".gz"))[0]
+    return re.match(rf"{re.escape(stem)}[\W_]", os.path.basename(new)) is not None
+
+
 def _start(number: int) -> Position:
-    return Position(number=number, offset=0, mark=Trail().mark, place=None, stamp=None, learnt=None)
+    return Position(
+        number=number,
+        offset=0,
+        mark=Trail().mark,
+        place=None,
+        stamp=None,
+        origin=(0, 0),
+        learnt=None,
+    )
 
 
 def _fits(path: str, position: Position) -> bool:

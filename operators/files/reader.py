@@ -45,7 +45,7 @@ class FileReader(Reader):
 
     def open(self, ctx: ReaderContext) -> None:
         super().open(ctx)
-        paths = find(self._patterns)
+        paths = find(self._patterns, may_be_empty=bool(ctx.positions))
         self._starts = locate(paths, ctx.positions, ctx.log)
         self._sizes = {path: os.path.getsize(path) for path in paths}
         self._total = sum(self._sizes.values())

@@ -61,6 +61,7 @@ class Source:
             mark=read.mark,
             place=cutter.place,
             stamp=self._stamp if done else None,
+            origin=(self._stamp[0], self._stamp[2]),
             learnt=learnt,
         )
 

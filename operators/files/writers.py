@@ -1,6 +1,7 @@
 """`to_file`, `to_json` and `to_csv`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from sp import batches
@@ -78,10 +79,15 @@ class JsonWriter(FileWriter):
 
     def encode(self, data: Any, md: Metadata) -> bytes:
         records = batches.records(data)
-        try:
-            return self._encode_all(records)
-        except DataError:
-            return b"\n".join([*encode_each(self._encode_one, records, self.ctx, md)[0], b""])
+        with suppress(DataError):
+            if bytes not in set(map(type, records)):
+                return self._encode_all(records)
+        return b"\n".join([*encode_each(self._encode_record, records, self.ctx, md)[0], b""])
+
+    def _encode_record(self, record: Any) -> bytes:
+        if type(record) is bytes:
+            raise DataError("to_json takes records, not bytes; decode them first, or use to_file")
+        return self._encode_one(record)
 
 
 def _as_bytes(record: Any, separator: bytes) -> bytes:

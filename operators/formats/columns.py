@@ -1,6 +1,7 @@
 """Column types, and reading text as one. Text that a type would change does not fit it."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 import polars as pl
@@ -23,6 +24,8 @@ _FRACTION_DIGITS = {"ms": 3, "us": 6, "ns": 9}
 
 def declared_types(schema: Mapping[str, Any]) -> dict[str, pl.DataType]:
     """A dict of Python or Polars types as Polars types."""
+    if Decimal in schema.values():
+        raise PipelineError("a decimal column needs its places, as in pl.Decimal(38, 2)")
     try:
         return dict(pl.Schema(schema))
     except TypeError as error:
@@ -47,6 +50,8 @@ def parse_declared(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         return _as_boolean(text, {"true": True, "false": False, "1": True, "0": False})
     if dtype == pl.Date:
         return _matching(text, _DATE).str.to_date("%Y-%m-%d", strict=False)
+    # ISO 8601 lets the seconds be left out.
+    text = text.str.replace(r"^((?:.{10}[T ])?[0-9]{2}:[0-9]{2})([Z+-].*)?$", "${1}:00${2}")
     if dtype == pl.Time:
         return _matching(text, _time(9)).str.to_time("%H:%M:%S%.f", strict=False)
     if isinstance(dtype, pl.Datetime):

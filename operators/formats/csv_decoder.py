@@ -1,5 +1,6 @@
 """The step behind `sp.decode.csv`, which holds rows back until their columns have types."""
 
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from sp import batches
 from sp.context import OWN, Metadata, StepContext
 from sp.errors import DataError, PipelineError
-from sp.operators.formats.csv_tables import CsvTables, settle
+from sp.operators.formats.csv_tables import Candidates, CsvTables, Kinds, settle
 from sp.operators.formats.decoding import Decoder, located, without_records
 from sp.operators.formats.framing import Frames, sift
 from sp.operators.message import Message
@@ -94,6 +95,8 @@ class DecodeCsv(Decoder):
                 continue
             try:
                 names, rows = self._split(payload, None if self._header_always else header)
+                if header is None and not self._header_always:
+                    names, rows = self._first_of_partition(payload, names, rows)
             except (DataError, UnicodeEncodeError) as error:
                 self.ctx.reject(str(error), items, md, index)
                 continue
@@ -101,6 +104,21 @@ class DecodeCsv(Decoder):
                 self._headers.set(partition, header := names)
             for row in rows:
                 yield names, row, index
+
+    def _first_of_partition(
+        self, payload: Any, names: list[str], rows: Sequence[bytes]
+    ) -> tuple[list[str], Sequence[bytes]]:
+        """A topic's one header is in one partition, and may be before where reading began."""
+        known = self._headers.get(OWN)
+        if known and len(known) == len(names) and not set(known) & set(names):
+            return self._split(payload, known)
+        if any(re.fullmatch(r"-?[0-9.]+", name) for name in names):
+            raise DataError(
+                f"the first row, {names}, looks like data and not a header; pass header=False with "
+                'columns=, or send a header in each payload and pass header="always"'
+            )
+        self._headers.set(OWN, known or names)
+        return names, rows
 
     def _split(self, payload: Any, names: list[str] | None) -> tuple[list[str], Sequence[bytes]]:
         if not isinstance(payload, bytes | bytearray | str):
@@ -123,7 +141,7 @@ class DecodeCsv(Decoder):
         names, rows = piece.names, piece.rows
         kinds, sample = self._kinds.get(OWN), self._sample.get(OWN)
         untyped = self._tables.untyped(names, kinds)
-        if not untyped and sample["first"] == sample["next"]:
+        if sample["first"] == sample["next"] and not (untyped and self._is_news(piece, kinds)):
             self._emit(piece)
             return
         self._held.put(OWN, sample["next"], tuple(piece))
@@ -136,6 +154,13 @@ class DecodeCsv(Decoder):
             self._tables.observe(judged, names, kinds, sample["candidates"], self.ctx.log)
         if wanted is not None:
             self._wait_for_more(sample)
+
+    def _is_news(self, piece: Piece, kinds: Kinds) -> bool:
+        """Whether the piece has a new column, or the first value of one that was empty."""
+        found: Candidates = {}
+        rows = [row for row in piece.rows if row is not None]
+        self._tables.observe(rows, piece.names, kinds, found, None)
+        return any(name not in kinds or left is not None for name, left in found.items())
 
     def _wait_for_more(self, sample: dict[str, Any]) -> None:
         if sample["rows"] >= self._infer_rows:

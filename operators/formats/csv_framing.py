@@ -10,7 +10,9 @@ from sp.operators.formats.framing import BARE_CR, Ending, Frames, Framing, has_b
 
 #: What starts a formula in a spreadsheet. An apostrophe before it makes the cell text.
 FORMULA = r"'*[=+\-@\t\r]"
-_ESCAPED = re.compile(f"'{FORMULA}")
+#: A spreadsheet shows text such as -1.5 as it is, and people expect it to stay a number.
+NEGATIVE_NUMBER = r"'*-[0-9]+(?:\.[0-9]+)?"
+is_formula = re.compile(rf"(?!{NEGATIVE_NUMBER}\Z){FORMULA}").match
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 _USUAL_DELIMITERS = ",;\t|"
 
@@ -101,7 +103,7 @@ class CsvFraming(Framing):
         return names
 
     def _name(self, cell: str) -> str:
-        return cell[1:] if self._unescape and _ESCAPED.match(cell) else cell
+        return cell[1:] if self._unescape and cell[:1] == "'" and is_formula(cell) else cell
 
     def _check_delimiter(self, row: bytes) -> None:
         """A file with other separators would otherwise pass for one with a single column."""

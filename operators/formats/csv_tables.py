@@ -10,12 +10,13 @@ import polars as pl
 
 from sp.errors import DataError, PipelineError
 from sp.operators.formats import columns
-from sp.operators.formats.csv_framing import FORMULA, CsvFraming, check_columns
+from sp.operators.formats.csv_framing import FORMULA, NEGATIVE_NUMBER, CsvFraming, check_columns
 from sp.operators.formats.framing import not_utf8
 
 #: For each column, the `INFERRED` types that all its values so far fit; `None` before any value.
 Candidates = dict[str, list[str] | None]
-#: For each column that the schema leaves open, one of the `INFERRED` types or "text".
+#: For each column that the schema leaves open, one of the `INFERRED` types, "text", or "empty"
+#: for as long as it has had no value.
 Kinds = dict[str, str]
 
 
@@ -48,7 +49,11 @@ class CsvTables:
         self._unescape = escape_formulas
 
     def untyped(self, names: Sequence[str], kinds: Kinds) -> list[str]:
-        return [name for name in names if name not in self._declared and name not in kinds]
+        return [
+            name
+            for name in names
+            if name not in self._declared and kinds.get(name, "empty") == "empty"
+        ]
 
     def _text(self, rows: Sequence[bytes], names: list[str]) -> tuple[pl.DataFrame, dict[int, str]]:
         """The well-formed rows as columns of text, and what is wrong with the others.
@@ -65,7 +70,9 @@ class CsvTables:
         if self._nulls:
             table = table.select(pl.when(~pl.all().is_in(self._nulls)).then(pl.all()))
         if self._unescape and b"'" in data:
-            table = table.select(pl.all().str.replace(f"^'({FORMULA})", "${1}"))
+            number = pl.all().str.contains(f"^{NEGATIVE_NUMBER}$")
+            unescaped = pl.all().str.replace(f"^'({FORMULA})", "${1}")
+            table = table.select(pl.when(number).then(pl.all()).otherwise(unescaped))
         return table, failures
 
     def observe(
@@ -74,7 +81,7 @@ class CsvTables:
         names: list[str],
         kinds: Kinds,
         candidates: Candidates,
-        log: Logger,
+        log: Logger | None,
     ) -> None:
         """Strike out the candidate types that these rows do not fit."""
         text, _ = self._text(rows, names)
@@ -87,7 +94,11 @@ class CsvTables:
                 _inferred(0, kind).is_not_null().all().alias(kind) for kind in tried
             )
             candidates[name] = [kind for kind in tried if fits[kind].item()]
-            if not candidates[name] and (odd := _odd_number(values, "float" in (left or ()))):
+            if (
+                log
+                and not candidates[name]
+                and (odd := _odd_number(values, "float" in (left or ())))
+            ):
                 log.warning(
                     "column %r is read as text, since %r is not a plain number; schema= sets a "
                     "column's type, and null_values= what counts as missing",
@@ -115,6 +126,8 @@ class CsvTables:
         cells = pl.nth(index)
         if name in self._declared:
             return columns.parse_declared(cells, self._declared[name])
+        if kinds[name] == "empty":
+            return pl.when(columns.is_present(cells)).then(cells)
         return cells if kinds[name] == "text" else _inferred(index, kinds[name])
 
     def _misfit(self, name: str, cell: str, dtype: pl.DataType) -> str:
@@ -194,4 +207,7 @@ def _inferred(index: int, kind: str) -> pl.Expr:
 
 
 def settle(candidates: Candidates) -> Kinds:
-    return {name: left[0] if left else "text" for name, left in candidates.items()}
+    return {
+        name: "empty" if left is None else left[0] if left else "text"
+        for name, left in candidates.items()
+    }

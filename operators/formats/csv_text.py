@@ -11,15 +11,18 @@ import msgspec
 
 from sp import tables
 from sp.errors import DataError, PipelineError
-from sp.operators.formats.csv_framing import FORMULA, check_columns, check_delimiter
+from sp.operators.formats.csv_framing import (
+    FORMULA,
+    NEGATIVE_NUMBER,
+    check_columns,
+    check_delimiter,
+    is_formula,
+)
 from sp.operators.formats.records import encoder, plain
 
 if TYPE_CHECKING:
     import polars as pl
 
-# A spreadsheet shows text such as -1.5 as it is, and people expect it to stay a number.
-_NEGATIVE_NUMBER = r"-[0-9]+(?:\.[0-9]+)?"
-_is_formula = re.compile(rf"(?!{_NEGATIVE_NUMBER}\Z){FORMULA}").match
 _to_json = encoder("json")
 
 
@@ -83,7 +86,7 @@ class CsvText:
         if not (self._escape and isinstance(dtype, pl.String | pl.Categorical | pl.Enum)):
             return column
         text = column.cast(pl.String)
-        number = text.str.contains(f"^{_NEGATIVE_NUMBER}$")
+        number = text.str.contains(f"^{NEGATIVE_NUMBER}$")
         return pl.when(number).then(text).otherwise(text.str.replace(f"^({FORMULA})", "'${1}"))
 
     def _values(self, record: Any) -> Sequence[Any]:
@@ -123,7 +126,7 @@ class CsvText:
         return self._cell(simple)
 
     def _escaped(self, text: str) -> str:
-        return "'" + text if self._escape and _is_formula(text) else text
+        return "'" + text if self._escape and is_formula(text) else text
 
     def _quote(self, text: str) -> str:
         return _quoted(text) if not text or self._needs_quotes(text) else text

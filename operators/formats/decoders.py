@@ -27,6 +27,8 @@ def json(
 ) -> Step:
     """Decode JSON: one record from each payload, or the records of what `from_file` reads.
 
+    `max_record_size` bounds what is gathered from a file; a payload is already in memory.
+
     `schema` is a dataclass or `msgspec.Struct` for typed records, or a dict of column types for a
     table. A record with a field that it lacks is rejected, unless `extra="ignore"`.
 
@@ -104,7 +106,7 @@ class DecodeValues(Decoder):
     def on_payloads(self, data: Any, md: Metadata) -> None:
         items = batches.records(data)
         kinds = set(map(type, items))
-        if Message in kinds or type(None) in kinds:
+        if Message in kinds or (type(None) in kinds and not self._values.is_typed):
             decoded, failures = self._decode_wrapped(items, kinds)
         else:
             decoded, failures = self._values.decode(items)

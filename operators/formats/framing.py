@@ -8,11 +8,12 @@ from logging import Logger
 from typing import Any, Literal, NamedTuple
 
 from sp.errors import DataError
+from sp.portable import MAX_INPUT_DEPTH
 from sp.protocols import Rejection
 
 MAX_RECORD_SIZE = "16MB"
 #: Deeper values overflow Python's stack in later steps, at a depth that depends on the caller.
-MAX_DEPTH = 200
+MAX_DEPTH = MAX_INPUT_DEPTH
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
 BARE_CR = "lines end with a bare CR; save them with LF or CRLF"
 
@@ -65,6 +66,13 @@ class Framing:
             raise DataError(f"line 1: {BARE_CR}")
         return "unfinished" if not_utf8(tail) else "whole"
 
+    def may_wait(self, tail: bytes) -> bool:
+        """Whether an unfinished last record may be left for the next start.
+
+        Many lines that make one record are more likely a stray quote than a write under way.
+        """
+        return not self.text or b"\n" not in tail.lstrip()
+
 
 class Cutter:
     """One file on its way through a framing: add to `buffer`, `peek`, then `advance`."""
@@ -113,7 +121,7 @@ class Cutter:
             raise DataError(f"{self._path}, {error}") from None
         if ending == "nothing" or (self.seen and not tail[self.seen :].strip()):
             return none
-        if resumable and (ending == "unfinished" or self.seen):
+        if resumable and (ending == "unfinished" or self.seen) and self._framing.may_wait(tail):
             if log:
                 log.warning("%s is unfinished; it will be read once it is complete", self._where())
             return none

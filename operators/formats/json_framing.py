@@ -97,7 +97,8 @@ class JsonFraming(Framing):
             return "whole"
         if line == 1 and has_bare_cr(tail):
             raise DataError(f"line 1: {BARE_CR}")
-        return "unfinished"
+        is_bad = _check(tail) == "wrong" and tail.rstrip().endswith((b"}", b"]"))
+        return "whole" if is_bad else "unfinished"
 
 
 def _check(data: bytes) -> Literal["whole", "begun", "wrong"]:

@@ -8,6 +8,8 @@ from sp.context import ABSENT, OWN, Metadata, StepContext
 from sp.errors import DataError
 from sp.operators.formats.framing import Cutter, Frames, Framing
 
+_LONG = 1 << 16
+
 
 class Reassembly:
     """Keeps each file's unfinished record in the step's state."""
@@ -24,8 +26,14 @@ class Reassembly:
         cutter = self._cutter(md)
         if self._framing.text and not cutter.buffer:
             cutter.line = md.get("offset", cutter.line)
+        waiting = len(cutter.buffer)
         cutter.buffer += self._join(batches.records(data), md)
-        return self._cut(cutter, md, md.get("end_of_file", False))
+        ended, size = md.get("end_of_file", False), len(cutter.buffer)
+        # A long record is scanned again each time that it has doubled, not for each batch.
+        if not ended and waiting > _LONG and size.bit_length() == waiting.bit_length():
+            self._files.set(md["file"], (cutter.place, cutter.buffer))
+            return []
+        return self._cut(cutter, md, ended)
 
     def flush(self) -> Iterator[tuple[Frames, Metadata]]:
         """End the files whose last batch was filtered out on its way here."""
@@ -45,6 +53,8 @@ class Reassembly:
 
     def _join(self, pieces: Sequence[Any], md: Metadata) -> bytes:
         lines = [piece.encode() if isinstance(piece, str) else piece for piece in pieces]
+        if odd := set(map(type, lines)) - {bytes, bytearray}:
+            raise DataError(f"a decoder takes a file's bytes or text, not a {odd.pop().__name__}")
         if not self._framing.text:
             return b"".join(lines)
         # A step in between may have taken the newlines off.

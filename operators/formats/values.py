@@ -33,6 +33,7 @@ class Values:
     def __init__(self, schema: Any = None, extra: Extra = "reject") -> None:
         if extra not in ("reject", "ignore"):
             raise PipelineError(f'extra={extra!r} must be "reject" or "ignore"')
+        self.is_typed = schema is not None
         self._untyped = self._decoder(Any)
         self._typed = self._untyped
         self._shadow: Callable[[Any], Any] | None = None
@@ -109,6 +110,8 @@ class Values:
         return sum(1 for _ in _levels(self._untyped.decode(payload))) > MAX_DEPTH
 
     def _explain(self, payload: Any, error: Exception) -> str:
+        if payload is None:
+            return "it is a tombstone, which fits no schema; read with messages=True to get it"
         if not isinstance(payload, bytes | str | bytearray | memoryview):
             return f"expected {self.format} as bytes or text, not a {type(payload).__name__}"
         if not len(payload):

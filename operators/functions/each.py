@@ -1,6 +1,7 @@
 """`each`: a function of one record."""
 
 from collections.abc import Sequence
+from types import CoroutineType
 from typing import Any, Unpack
 
 from sp import batches
@@ -16,9 +17,10 @@ class RecordStep(FunctionStep):
     concurrency = 1
 
     def results(
-        self, rows: Sequence[Any], md: Metadata, then: Function | None = None
+        self, data: Any, md: Metadata, then: Function | None = None
     ) -> tuple[list[Any], Sequence[int]]:
         """The function's results, after `then`, and the positions of the rows that gave them."""
+        rows = batches.records(data)
         call = self._awaited(rows, md) if self.is_async else self.for_batch(md, "data")
         if then is not None:
             call = _composed(then, call)
@@ -33,7 +35,7 @@ class RecordStep(FunctionStep):
             except Exception as error:
                 index = len(results) + len(failed)
                 failed.add(index)
-                self.ctx.fail(error, rows, md, index)
+                self.ctx.fail(error, data, md, index)
         everything = range(len(rows))
         return results, [i for i in everything if i not in failed] if failed else everything
 
@@ -62,13 +64,26 @@ class Each(RecordStep):
             raise PipelineError(f"concurrency={concurrency!r} must be a whole number from 1 up")
         if concurrency > 1 and not self.is_async:
             raise PipelineError(f"concurrency= is for an async def, and {self.subject} is not one")
+        if concurrency > 1 and self.stateful:
+            raise PipelineError(
+                "concurrency= cannot go with state: records that wait at the same time would "
+                "overwrite each other's changes; keep the state in a step before or after"
+            )
         self.concurrency = concurrency
 
     def on_batch(self, data: Any, md: Metadata) -> None:
         copy = batches.snapshot if self.stateful and not self.is_async else None
-        results, _ = self.results(batches.records(data), md, copy)
+        results, _ = self.results(data, md, copy)
         if results:
+            awaited_already(results[0])
             self.emit(batches.shaped_like(data, results), md)
+
+
+def awaited_already(result: Any) -> Any:
+    if type(result) is CoroutineType:
+        result.close()
+        raise TypeError(f"the function returned {result.__name__}() unawaited; make it async def")
+    return result
 
 
 def _composed(outer: Function, inner: Function) -> Function:

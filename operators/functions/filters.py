@@ -1,14 +1,15 @@
 """`filter` and `where`: what passes goes on, and the rest to `["rejected"]`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import Any, Unpack
 
 from sp import batches
-from sp.context import Metadata, StepContext
+from sp.context import Metadata
 from sp.errors import DataError
 from sp.operators.functions.base import Function, FunctionStep, Options
-from sp.operators.functions.each import RecordStep
+from sp.operators.functions.each import RecordStep, awaited_already
+from sp.protocols import Step
 
 
 class Filter(FunctionStep):
@@ -23,7 +24,7 @@ class Filter(FunctionStep):
     def on_batch(self, data: Any, md: Metadata) -> None:
         size = batches.count(data)
         mask = self._mask(self.for_batch(md, "data")(data), data, size)
-        _route(self.ctx, data, md, range(size), mask)
+        _route(self, data, md, range(size), mask)
 
     def _mask(self, answer: Any, data: Any, size: int) -> list[Any]:
         for convert in ("to_list", "to_pylist", "tolist"):  # Series, Arrow and NumPy.
@@ -37,6 +38,10 @@ class Filter(FunctionStep):
                     "use sp.where for a function of one record, or pass whole_batch=True"
                 )
             return [answer] * size
+        if not isinstance(answer, Iterable):
+            raise DataError(
+                f"{self.subject} gave a {type(answer).__name__}; return a bool for each record"
+            )
         mask = [_truth(item) for item in answer]
         if len(mask) != size:
             raise DataError(f"{self.subject} gave {len(mask)} answers for {size} records")
@@ -48,8 +53,12 @@ class Where(RecordStep):
     outputs = ("rejected",)
 
     def on_batch(self, data: Any, md: Metadata) -> None:
-        mask, positions = self.results(batches.records(data), md, bool)
-        _route(self.ctx, data, md, positions, mask)
+        mask, positions = self.results(data, md, _passes)
+        _route(self, data, md, positions, mask)
+
+
+def _passes(answer: Any) -> bool:
+    return answer if type(answer) is bool else bool(awaited_already(answer))
 
 
 def _truth(item: Any) -> bool:
@@ -64,8 +73,11 @@ def _truth(item: Any) -> bool:
 
 
 def _route(
-    ctx: StepContext, data: Any, md: Metadata, positions: Sequence[int], mask: Sequence[Any]
+    step: Step, data: Any, md: Metadata, positions: Sequence[int], mask: Sequence[Any]
 ) -> None:
+    ctx = step.ctx
+    if step.stateful:
+        data = batches.snapshot(data)
     passed = list(compress(positions, mask))
     ctx.counts.filtered += len(positions) - len(passed)
     rejected = ctx.output("rejected") if len(passed) < len(positions) else None

@@ -88,7 +88,11 @@ class Reduce(Accumulate):
             self._ends.set("front", place + 1)
             self._leave_queue(slot)
             if (accumulator := self.slots.peek(slot)) is not ABSENT:  # Or it has expired.
-                self.send(accumulator, {"partition": None, "offset": None, **label})
+                md = {"partition": None, "offset": None, **label}
+                try:
+                    self.send(accumulator, md)
+                except Exception as error:
+                    self.ctx.fail(error, [accumulator], md, 0)
             if "window" in label:
                 self.slots.delete(slot)
         if len(waiting) == _SLICE:

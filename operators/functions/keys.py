@@ -48,7 +48,9 @@ class KeyBy(RecordStep):
             self.subject = self.keys_by
 
     def on_batch(self, data: Any, md: Metadata) -> None:
-        keys, positions = self.results(batches.records(data), md, _checked)
+        keys, positions = self.results(data, md, checked)
+        if self.stateful:
+            data = batches.snapshot(data)
         groups: dict[Hashable, list[int]] = {}
         for key, position in zip(keys, positions, strict=True):
             groups.setdefault(key, []).append(position)
@@ -56,7 +58,7 @@ class KeyBy(RecordStep):
             self.emit(batches.take(data, members), {**md, "key": key})
 
 
-def _checked(key: Any) -> Any:
+def checked(key: Any) -> Any:
     """The key as the user gave it, unless it is not equal to itself."""
     canonical = canonical_key(key)
     return key if canonical is key or canonical == key else canonical

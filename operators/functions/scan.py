@@ -36,7 +36,7 @@ class Scan(FunctionStep):
                 break
             except Exception as error:
                 failed += 1
-                self.ctx.fail(error, rows, md, len(rows) - remaining.__length_hint__() - 1)  # type: ignore[attr-defined]
+                self.ctx.fail(error, data, md, len(rows) - remaining.__length_hint__() - 1)  # type: ignore[attr-defined]
         self.ctx.counts.filtered += len(rows) - len(outputs) - failed
         if outputs:
             self.emit(batches.shaped_like(data, outputs), md)

@@ -57,6 +57,12 @@ class Fetcher:
             self._drained.set()
         return event
 
+    def may_have(self, partition: Partition) -> bool:
+        """Whether records wait here, or the brokers were last heard too long ago to tell."""
+        waiting = (event for event in list(self._events) if isinstance(event, Fetched))
+        stale = time.monotonic() > self._next_look + LOOK_SECONDS
+        return stale or any(event.partition == partition and event.records for event in waiting)
+
     def close(self) -> None:
         self._stopping.set()
         self._drained.set()

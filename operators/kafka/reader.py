@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 from sp import decode
-from sp.context import ReaderContext
+from sp.context import Metadata, ReaderContext
 from sp.errors import ConnectorError, PipelineError, Unavailable
 from sp.operators.kafka.client import Fetched, OutOfRange, Partition, Topic, connect
 from sp.operators.kafka.fetcher import Fetcher
@@ -28,6 +28,7 @@ def from_kafka(
     messages: bool = False,
     format: Literal["json", "msgpack"] | None = None,
     schema: Any = None,
+    extra: Literal["reject", "ignore"] = "reject",
     group: str | None = None,
     on_data_loss: Literal["stop", "skip"] = "stop",
     connect_timeout: Duration = "15s",
@@ -38,7 +39,7 @@ def from_kafka(
 
     A batch is a list of values from one partition: bytes, or `None` for a tombstone. With
     `messages=True` it is a list of `Message`s. `format="json"` is short for
-    `| sp.decode.json(schema=schema)`.
+    `| sp.decode.json(schema, extra=extra)`.
 
     `start` applies the first time a topic is read; after that the checkpoint decides.
     `bounded=True` ends where the topics ended when the run started. Offsets are also committed to
@@ -59,7 +60,7 @@ def from_kafka(
     reader.settings = Settings(brokers, options, connect_timeout)
     reader.start, reader.bounded, reader.messages = _start(start), bounded, messages
     reader.group, reader.skips_losses = group, on_data_loss == "skip"
-    return reader if format is None else reader | getattr(decode, format)(schema=schema)
+    return reader if format is None else reader | getattr(decode, format)(schema, extra=extra)
 
 
 class KafkaReader(Reader):
@@ -121,8 +122,10 @@ class KafkaReader(Reader):
         return None
 
     def lag(self, partition: str) -> int | None:
-        connected = self._fetcher is not None and self._fetcher.outage is None
-        return self._lags.get(partition) if connected else None
+        if self._fetcher is None or self._fetcher.outage is not None:
+            return None
+        lag = self._lags.get(partition)
+        return 1 if lag == 0 and self._fetcher.may_have(parse_partition(partition)) else lag
 
     def progress(self) -> float | None:
         spans, positions = self._spans, self._positions
@@ -190,7 +193,9 @@ class KafkaReader(Reader):
         offset, topic_id = self._positions[where]
         self._positions[where] = position = Position(max(fetched.next_offset, offset), topic_id)
         self._lags[name] = fetched.lag
-        md = {"offset": fetched.offsets[0], "offsets": fetched.offsets} if fetched.records else {}
+        md: Metadata = {"separator": b"\n"}  # `to_file` keeps messages apart.
+        if fetched.records:
+            md.update(offset=fetched.offsets[0], offsets=fetched.offsets)
         return Batch(name, fetched.records or None, tuple(position), md, last, fetched.rejections)
 
 
@@ -213,5 +218,7 @@ def _start(start: Literal["beginning", "end"] | datetime) -> Start:
         raise PipelineError(f'start={start!r} must be "beginning", "end" or a datetime')
     if start.utcoffset() is None:
         raise PipelineError(f"start={start!r} has no time zone; give it one, as in tzinfo=UTC")
+    if start > datetime.now(UTC):
+        raise PipelineError(f'start={start!r} is in the future; to skip what is there, use "end"')
     # Rounded up: a message from earlier in the same millisecond is before the start.
     return max(-((datetime(1970, 1, 1, tzinfo=UTC) - start) // timedelta(milliseconds=1)), 0)

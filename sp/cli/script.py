@@ -55,7 +55,11 @@ def run_script(script: Path, arguments: Sequence[str], flags: start.RunOptions, 
     _stop_on_signals(signals)
     status, errors = 0, list[BaseException]()
     try:
-        _execute(script, arguments)
+        try:
+            _execute(script, arguments)
+        except SystemExit as leaving:
+            if leaving.code or signals or not launcher.runs:  # Else as `sys.exit(main())`.
+                raise
         if not launcher.runs:
             raise sp.RunError(f"{script} ended without calling sp.run(...)")
         _wait_for_any_failure(launcher.runs)
@@ -73,6 +77,8 @@ def run_script(script: Path, arguments: Sequence[str], flags: start.RunOptions, 
         run.engine.done.wait()
         if run.engine.error is not None and not run.engine.error_seen:
             errors.append(run.engine.error)
+        if signals and not status and run.engine.lost_its_work():
+            status = 128 + signals[0]
     display.close()
     for failure in errors:
         _show(failure)

@@ -33,6 +33,9 @@ probes: list[Callable[[str], None]] = []
 
 
 class Engine:
+    # Every publish reads or sets these, and slots are quicker than a large dict.
+    __slots__ = ("__dict__", "attention", "busy", "changed", "due", "error", "now", "publishing")
+
     def __init__(
         self, vertices: list[graph.Vertex], options: Options, folder: Folder | Scratch
     ) -> None:
@@ -45,6 +48,8 @@ class Engine:
         self.running = self.finish_requested = self.closed = self.completed = False
         self.error: BaseException | None = None
         self.error_seen = False
+        #: The outage that a stop did not wait out. With a folder, that is no failure.
+        self.unwaited_outage: Exception | None = None
         self.variables: dict[str, Callable[[], Any]] = {}
 
         self.busy = self.publishing = self.replaying = False
@@ -59,7 +64,7 @@ class Engine:
         self.next_checkpoint = NEVER
         #: What the present publisher is owed.
         self.replies: list[Any] = []
-        self.raised: Exception | None = None
+        self.raised: BaseException | None = None
 
         saved = manifest.load(folder.store)
         self.checkpoint: int = saved["checkpoint"]
@@ -199,6 +204,10 @@ class Engine:
         self.closed = self.attention = True
         self.due = ALWAYS
         self.wakeup.set()
+
+    def lost_its_work(self) -> bool:
+        """Whether a bounded run ended early, with no folder to carry on from."""
+        return self.bounded and not (self.durable or self.completed)
 
     def raise_if_failed(self) -> None:
         if self.error is not None:

@@ -36,7 +36,11 @@ class DeadLetterStore:
         return int(self._next - self._first)
 
     def add(self, letter: DeadLetter, md: Metadata, side: int | None, is_batch: bool) -> None:
-        """`side` is the input at which a replay enters, or `None` if it cannot."""
+        """`side` is the input at which a replay enters, or `None` if it cannot.
+
+        The letter's data is a batch, so that a replay has its first shape. Unless `is_batch`, users
+        see its one record.
+        """
         kept_md = {name: value for name, value in md.items() if name != "offsets"}
         parts = (letter.data, letter.position, kept_md | letter.position)
         stored = [letter.step, letter.reason, side, is_batch, *map(_pack_anyhow, parts)]
@@ -44,7 +48,7 @@ class DeadLetterStore:
         if self._size + _size(stored) > limit:
             raise RunError(
                 f"dead letters have reached dead_letter_limit, {limit:,} bytes; start with a "
-                f"higher limit, then replay or clear them. The latest: {letter.reason}"
+                f"higher limit, and clear them while the run is live. The latest: {letter.reason}"
             )
         self._append(stored)
         self._log(letter)
@@ -66,8 +70,10 @@ class DeadLetterStore:
 
     def page(self, start: int, limit: int) -> list[DeadLetter]:
         return [
-            DeadLetter(step, reason, portable.unpack(data), portable.unpack(position))
-            for _, (step, reason, _, _, data, position, _) in self._letters.scan(
+            DeadLetter(
+                step, reason, _shown(portable.unpack(data), is_batch), portable.unpack(position)
+            )
+            for _, (step, reason, _, is_batch, data, position, _) in self._letters.scan(
                 None, self._first + start, self._next, limit
             )
         ]
@@ -83,19 +89,22 @@ class DeadLetterStore:
     def replay_first(self) -> bool:
         """Send the oldest letter into its step again, or to the back if it cannot be."""
         stored = self.pop()
-        step, _, side, is_batch, packed, _, packed_md = stored
+        step, _, side, _, packed, _, packed_md = stored
         node = self._engine.nodes.get(step)
         if node is None or side is None or side >= len(node.inputs):
             self._append(stored)
             return False
         data, md = portable.unpack(packed), portable.unpack(packed_md)
-        data = data if is_batch else [data]
         node.counts.rejected -= batches.count(data)
         try:
             node.receiver(side)(data, md)
         except Exception as error:
             node.on_raise(error, data, md, side)
         return True
+
+
+def _shown(batch: Any, is_batch: bool) -> Any:
+    return batch if is_batch else batches.records(batch)[0]
 
 
 def _size(stored: list[Any]) -> int:

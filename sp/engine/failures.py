@@ -31,15 +31,15 @@ class Failures:
         data: Any,
         md: Metadata,
         index: int | None,
-        side: int,
+        side: int | None,
     ) -> None:
         engine = self._engine
         position = self.position(node, data, md, index)
         goes_on = self._on_error == "dead_letter" or (engine.publishing and not self._on_error)
         if not goes_on or isinstance(error, CheckpointError):
             self.halt_at(node, error, position)
-        failed, rows = (data, batches.count(data)) if index is None else (data[index], 1)
-        node.counts.rejected += rows
+        failed = data if index is None else batches.take(data, [index])
+        node.counts.rejected += batches.count(failed)
         letter = DeadLetter(node.name, f"{type(error).__name__}: {error}", failed, position)
         self._keep(node, letter, md, side, index is None)
         if engine.publishing and engine.raised is None:
@@ -61,7 +61,7 @@ class Failures:
             self.halt_at(node, error, position)
         else:
             node.counts.rejected += 1
-            self._keep(node, letter, md, 0, False)
+            self._keep(node, DeadLetter(node.name, reason, [data], position), md, node.side, False)
 
     def refuse(self, node: Node[Operator], reason: str, record: Any) -> None:
         if self._on_error != "dead_letter":
@@ -71,7 +71,7 @@ class Failures:
             )
         node.counts.rejected += 1
         position = {"partition": None, "offset": None}
-        self._keep(node, DeadLetter(node.name, reason, record, position), position, None, False)
+        self._keep(node, DeadLetter(node.name, reason, [record], position), position, None, False)
 
     def halt_at(self, node: Node[Operator], error: Exception, position: Metadata) -> NoReturn:
         error.add_note(f"in step {node.name!r}, {_on(position)}")
@@ -82,9 +82,9 @@ class Failures:
         self, node: Node[Operator], data: Any, md: Metadata, index: int | None
     ) -> Metadata:
         """The record's own offset where it can still be told, else its batch's."""
-        offset, offsets = md.get("offset"), md.get("offsets")
+        offset, offsets = md.get("offset"), md.get("offsets") or ()
         lined_up = all(edge.source.keeps_offsets for edge in node.inputs)
-        if index is not None and offsets is not None and lined_up and len(offsets) == len(data):
+        if index is not None and lined_up and len(offsets) == batches.count(data):
             offset = offsets[index]
         return {"partition": md.get("partition"), "offset": offset}
 

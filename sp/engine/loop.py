@@ -12,7 +12,6 @@ from sp.engine import manifest
 from sp.engine.commit import commit, recover
 from sp.engine.core import Engine
 from sp.engine.publishing import replay_journal
-from sp.errors import Unavailable
 from sp.units import SECOND
 
 log = logging.getLogger("sp")
@@ -97,6 +96,8 @@ def _time_to_sleep(engine: Engine, pause: float) -> float:
 
 
 def _end(engine: Engine) -> None:
+    for reader in engine.readers:
+        reader.read_leftovers()
     whole, engine.may_park = _input_has_ended(engine), engine.durable
     if whole or not engine.durable:  # With nowhere to save what steps hold, they emit it.
         engine.catch_up(engine.clock.wall())
@@ -113,7 +114,7 @@ def _end(engine: Engine) -> None:
 
 def _close(engine: Engine, opened: ExitStack) -> None:
     with engine.gate.lock:
-        if engine.durable and isinstance(engine.error, Unavailable):
+        if engine.durable and engine.error and engine.error is engine.unwaited_outage:
             log.warning("stopped while %s; the next start publishes what is pending", engine.error)
             engine.error = None
         try:

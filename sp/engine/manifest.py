@@ -60,7 +60,7 @@ def _describe(vertex: Vertex) -> Entry:
     shape = dict(vertex.operator.shape())
     if vertex.operator.gives_output and "key" not in shape:
         shape["key"] = ", ".join(vertex.keyed_by) or None
-    return {"kind": vertex.operator.kind, "shape": shape}
+    return {"kind": vertex.operator.kind, "shape": shape, "stateful": vertex.operator.stateful}
 
 
 def _differences(name: str, saved: Entry, present: Entry | None) -> list[str]:
@@ -69,6 +69,8 @@ def _differences(name: str, saved: Entry, present: Entry | None) -> list[str]:
         return [f"{name!r} has {what}, but is no longer in the pipeline"]
     if saved["kind"] != present["kind"]:
         return [f"{name!r} has the state of a {saved['kind']}, but is now a {present['kind']}"]
+    if saved["stateful"] and not present["stateful"]:
+        return [f"{name!r} has state, but no longer keeps any"]
     old, new = saved["shape"], present["shape"]
     return [
         f"{name!r} has state for {option}={old.get(option)!r}, but now has {new.get(option)!r}"

@@ -25,7 +25,7 @@ Kind = TypeVar("Kind", bound=Operator, covariant=True)
 class Edge:
     """One output of a node, and the inputs that it feeds."""
 
-    __slots__ = ("consumers", "rows", "source")
+    __slots__ = ("consumers", "receive", "rows", "source")
 
     def __init__(self, source: Node[Operator]) -> None:
         self.source = source
@@ -34,32 +34,34 @@ class Edge:
 
     def sender(self) -> Emit:
         """The function that sends a batch. The consumers must be open."""
-        if len(self.consumers) == 1:
-            return self._to_one(*self.consumers[0])
         branches = [(node, index, node.receiver(index)) for node, index in self.consumers]
-
-        def fan_out(data: Any, md: Metadata) -> None:
-            self.rows += batches.count(data)
-            for remaining, (node, index, receive) in enumerate(branches, 1 - len(branches)):
-                own_data, own_md = (batches.snapshot(data), dict(md)) if remaining else (data, md)
-                try:
-                    receive(own_data, own_md)
-                except Exception as error:
-                    node.on_raise(error, own_data, own_md, index)
-
-        return fan_out
-
-    def _to_one(self, node: Node[Operator], index: int) -> Emit:
-        receive, singles, count = node.receiver(index), batches.SINGLES, batches.count
+        self.receive = receive = branches[0][2] if len(branches) == 1 else _fan_out(branches)
+        singles, count = batches.SINGLES, batches.count
 
         def send(data: Any, md: Metadata) -> None:
             self.rows += 1 if type(data) in singles else count(data)
             try:
                 receive(data, md)
             except Exception as error:
-                node.on_raise(error, data, md, index)
+                self.on_raise(error, data, md)
 
         return send
+
+    def on_raise(self, error: Exception, data: Any, md: Metadata) -> None:
+        node, index = self.consumers[0]
+        node.on_raise(error, data, md, index)
+
+
+def _fan_out(branches: list[tuple[Node[Operator], int, Emit]]) -> Emit:
+    def receive_all(data: Any, md: Metadata) -> None:
+        for remaining, (node, index, receive) in enumerate(branches, 1 - len(branches)):
+            own_data, own_md = (batches.snapshot(data), dict(md)) if remaining else (data, md)
+            try:
+                receive(own_data, own_md)
+            except Exception as error:
+                node.on_raise(error, own_data, own_md, index)
+
+    return receive_all
 
 
 class Node(Generic[Kind]):
@@ -80,6 +82,8 @@ class Node(Generic[Kind]):
         self._earlier_input = sum(edge.rows for edge in self.inputs)
         self._senders: dict[str, Emit] = {}
         self.ended = False
+        #: The input that the present batch came by, or `None` between batches.
+        self.side: int | None = 0
         #: The event time that later steps may rely on.
         self.released: int | None = entry.get("released")
         #: Whether `md["offsets"]` still lines up with the records that this node sends.
@@ -104,7 +108,7 @@ class Node(Generic[Kind]):
         self.engine.failures.fail(self, error, data, md, None, side)
 
     def fail(self, error: Exception, data: Any, md: Metadata, index: int | None = None) -> None:
-        self.engine.failures.fail(self, error, data, md, index, 0)
+        self.engine.failures.fail(self, error, data, md, index, self.side)
 
     @contextmanager
     def blamed(self, doing: str) -> Iterator[None]:

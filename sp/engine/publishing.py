@@ -13,7 +13,7 @@ from sp.engine.step_node import StepNode
 from sp.engine.threads import local, refuse_inside_step
 from sp.errors import DataError, StateError
 from sp.storage import keys
-from sp.storage.journal import JOURNAL_CAP, MAX_ENTRY, Entry
+from sp.storage.journal import MAX_ENTRY
 from sp.storage.slots import Slots
 
 # The kinds of journal entry.
@@ -22,30 +22,58 @@ _INPUT, _SET, _DELETE = range(3)
 
 def publisher(engine: Engine, reader: ReaderNode) -> Callable[[Any], Any]:
     """`Engine.turn` written out, since every further call would add a twentieth to its cost."""
-    journal, wall = engine.journal, engine.clock.wall
-    try_lock, unlock = engine.gate.lock.acquire, engine.gate.lock.release
-    callback, edge = reader.operator.callback, reader.edges[None]
+    callback, edge = str(reader.operator.callback), reader.edges[None]
+    journal = engine.journal and engine.journal.appender(
+        _INPUT, callback, engine.request_checkpoint
+    )
+    wall, wait, unlock = engine.clock.wall, engine.gate.wait, engine.gate.lock.release
+    # Only a loop with something to read could keep the lock from a publisher.
+    lock = wait if any(other.polled for other in engine.readers) else engine.gate.lock.acquire
+    pickled, pack, depth = reader.operator.pickle, portable.pack, portable.MAX_INPUT_DEPTH
+    singles, count = batches.SINGLES, batches.count
 
     def publish(data: Any) -> Any:
         seat = local.seat
         if seat.engine is not None:
             refuse_inside_step("publish")
         if journal is not None:
-            packed = _pack_input(reader, data)
+            try:
+                packed = portable.pack_pickled(data) if pickled else pack(data, depth)
+            except StateError as error:
+                raise _unjournaled(callback, error) from None
+            if len(packed) > MAX_ENTRY:
+                raise DataError(f"{len(packed):,} bytes are too many to publish; the limit is 1 GB")
         try:
-            if not try_lock(False):
-                engine.gate.wait()
-            if engine.closed:
+            if engine.busy:
+                wait()
+            else:
+                lock()
+            now = wall()
+            if overdue := now >= engine.due:  # Always so once the run has closed.
                 engine.raise_if_closed()
             try:
-                seat.engine, engine.busy = engine, True
-                now = engine.now = wall()
-                if now >= engine.due:
+                seat.engine = engine
+                engine.busy = engine.changed = True
+                if overdue:
                     engine.catch_up(now)
-                engine.publishing = engine.changed = True
-                reader.emit(data, {"partition": callback, "offset": edge.rows})
+                engine.now = now
+                engine.publishing = True
+                md = {"partition": callback, "offset": edge.rows}
+                edge.rows += 1 if type(data) in singles else count(data)
+                receive = edge.receive
+                try:
+                    receive(data, md)
+                except Exception as error:
+                    edge.on_raise(error, data, md)
+                except (KeyboardInterrupt, SystemExit) as interrupt:
+                    if journal is not None:
+                        raise
+                    # With no folder to go back to, failing the run would lose all its output.
+                    engine.raised, engine.attention = interrupt, True
                 if journal is not None:
-                    _append(engine, (now, _INPUT, callback, packed))
+                    if engine.error is not None:
+                        raise engine.error
+                    journal(now, packed)
                 if not engine.attention:
                     return None
                 engine.settle()
@@ -71,17 +99,11 @@ def publisher(engine: Engine, reader: ReaderNode) -> Callable[[Any], Any]:
     return publish
 
 
-def _pack_input(reader: ReaderNode, data: Any) -> bytes:
-    try:
-        packed = portable.pack_pickled(data) if reader.operator.pickle else portable.pack(data)
-    except StateError as error:
-        raise DataError(
-            f"cannot journal what was published to {reader.operator.callback!r}: {error}; publish "
-            "plain data, or give from_callback pickle=True"
-        ) from None
-    if len(packed) > MAX_ENTRY:
-        raise DataError(f"{len(packed):,} bytes are too many to publish at once; the limit is 1 GB")
-    return packed
+def _unjournaled(callback: str, error: StateError) -> DataError:
+    return DataError(
+        f"cannot journal what was published to {callback!r}: {error}; publish plain data, or give "
+        "from_callback pickle=True"
+    )
 
 
 def change_state(engine: Engine, step: StepNode, key: Hashable, packed: bytes | None) -> None:
@@ -93,7 +115,7 @@ def change_state(engine: Engine, step: StepNode, key: Hashable, packed: bytes | 
         _apply(state_of(step), kind, change)
         engine.changed = True
         if engine.journal is not None:
-            _append(engine, (engine.now, kind, step.name, change))
+            engine.journal.appender(kind, step.name, engine.request_checkpoint)(engine.now, change)
         engine.settle()
 
     engine.visit(apply)
@@ -136,14 +158,6 @@ def _set_replaying(engine: Engine, replaying: bool) -> None:
     engine.replaying = replaying
     for writer in engine.writers:
         writer.replaying = replaying
-
-
-def _append(engine: Engine, entry: Entry) -> None:
-    assert engine.journal is not None
-    if engine.error is not None:
-        raise engine.error
-    if engine.journal.append(entry) > JOURNAL_CAP:
-        engine.request_checkpoint()
 
 
 def _pair(packed_key: bytes, packed: bytes) -> bytes:

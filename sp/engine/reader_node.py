@@ -61,7 +61,12 @@ class ReaderNode(Node[Reader]):
         return batch is not None
 
     def _expects_more(self) -> bool:
-        return self._unfinished > 0 or not self.operator.bounded
+        return self._unfinished > 0 if self.operator.bounded else not self.operator.exhausted
+
+    def read_leftovers(self) -> None:
+        for batch in self.operator.leftovers():
+            self._deliver(batch)
+            self.engine.settle()
 
     def _find_partitions(self) -> None:
         now = self.engine.clock.steady()

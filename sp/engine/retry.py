@@ -48,6 +48,7 @@ class Backoff:
                 attempt()
             except Unavailable as error:
                 if engine.stop_requested.is_set():
+                    engine.unwaited_outage = error
                     raise
                 self.failed(error)
                 engine.started.set()  # `sp.run` need not wait for the other system.

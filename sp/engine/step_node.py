@@ -52,8 +52,14 @@ class StepNode(Node[Step]):
         self.operator.open(self)
 
     def receiver(self, index: int) -> Emit:
-        step = self.operator
-        return partial(step.on_side_batch, index - 1) if index else step.on_batch
+        return partial(self._receive_side, index) if index else self.operator.on_batch
+
+    def _receive_side(self, index: int, data: Any, md: Metadata) -> None:
+        self.side = index
+        try:
+            self.operator.on_side_batch(index - 1, data, md)
+        finally:
+            self.side = 0
 
     @property
     def now(self) -> int:
@@ -132,6 +138,7 @@ class StepNode(Node[Step]):
         return min((_or_never(e.earliest()) for e in self._expiries.values()), default=NEVER)
 
     def work(self) -> bool:
+        self.side = None
         try:
             return (
                 self._expire()
@@ -143,6 +150,8 @@ class StepNode(Node[Step]):
         except Exception as error:
             error.add_note(f"in step {self.name!r}, between batches")
             raise
+        finally:
+            self.side = 0
 
     def _expire(self) -> bool:
         for scope, expiry in self._expiries.items():

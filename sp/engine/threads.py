@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Coroutine
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sp.errors import RunError
@@ -31,14 +32,20 @@ class _Local(threading.local):
 
 
 local = _Local()
+#: The run whose async function this is. Unlike the seat, it follows `asyncio.to_thread`.
+awaited_by: ContextVar[Engine | None] = ContextVar("awaited_by", default=None)
 
 
 def refuse_inside_step(action: str) -> None:
     if local.seat.engine is not None:
-        raise RunError(
-            f"{action} cannot be called from inside a step, where it would wait for itself; "
-            "return or sp.push the data, or call it from another thread"
-        )
+        raise _would_wait_for_itself(action)
+
+
+def _would_wait_for_itself(action: str) -> RunError:
+    return RunError(
+        f"{action} cannot be called from inside a step, where it would wait for itself; "
+        "return or sp.push the data, or call it from a thread that the step does not wait for"
+    )
 
 
 class Gate:
@@ -51,6 +58,8 @@ class Gate:
         self._turnstile = threading.Lock()
 
     def wait(self) -> None:
+        if (engine := awaited_by.get()) is not None and engine.gate is self:
+            raise _would_wait_for_itself("this")
         with self._turnstile:
             self.lock.acquire()
 
@@ -83,7 +92,11 @@ class EventLoop:
         if self._loop is None:
             self._loop = asyncio.new_event_loop()
             threading.Thread(target=self._serve, name="sp-asyncio", daemon=True).start()
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+        return asyncio.run_coroutine_threadsafe(self._within(coroutine), self._loop).result()
+
+    async def _within(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        awaited_by.set(self._engine)
+        return await coroutine
 
     def _serve(self) -> None:
         import asyncio

@@ -11,7 +11,9 @@ import msgpack
 
 from sp.errors import StateError
 
-MAX_DEPTH = 200
+MAX_DEPTH = 256
+#: Input may nest less, which leaves room for the state that holds it.
+MAX_INPUT_DEPTH = 200
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 _all_atoms = _ATOMS.issuperset
 _TAGS = [msgpack.ExtType(code, b"") for code in range(128)]
@@ -20,7 +22,7 @@ _PICKLED = b"\xc1"  # The one byte that starts no msgpack value.
 _pack_plain = msgpack.Packer().pack  # Calls no Python code, so threads can share it.
 
 
-def pack(value: Any) -> bytes:
+def pack(value: Any, limit: int = MAX_DEPTH) -> bytes:
     """Encode a value, or raise a `StateError` that names the type that has no portable form."""
     kind = type(value)
     if kind is tuple and _all_atoms(map(type, value)):
@@ -28,7 +30,7 @@ def pack(value: Any) -> bytes:
     elif kind in _ATOMS or (kind is dict and _all_atoms(map(type, (*value, *value.values())))):
         lowered = value
     else:
-        lowered = _lower(value, 0)
+        lowered = _lower(value, 0, limit)
     try:
         return _pack_plain(lowered)  # type: ignore[no-any-return]
     except (OverflowError, UnicodeEncodeError):
@@ -76,13 +78,13 @@ def unpack(packed: bytes) -> Any:
     )
 
 
-def _lower(value: Any, depth: int) -> Any:
+def _lower(value: Any, depth: int, limit: int) -> Any:
     """The value in msgpack's own types. Its packer alone would turn a bytearray into bytes."""
     kind = type(value)
     if kind in _ATOMS:
         return value
-    if depth >= MAX_DEPTH:
-        raise StateError(f"the value contains itself, or is nested more than {MAX_DEPTH} deep")
+    if depth >= limit:
+        raise StateError(f"the value contains itself, or is nested more than {limit} deep")
     if kind is tuple:
         tag, parts = _TUPLE, value
     elif kind is list:
@@ -97,9 +99,9 @@ def _lower(value: Any, depth: int) -> Any:
     elif _all_atoms(map(type, value.values())):
         return value
     else:
-        return {key: _lower(item, depth + 1) for key, item in value.items()}
+        return {key: _lower(item, depth + 1, limit) for key, item in value.items()}
     if not _all_atoms(map(type, parts)):
-        parts = [_lower(part, depth + 1) for part in parts]
+        parts = [_lower(part, depth + 1, limit) for part in parts]
     return parts if tag is None else [tag, *parts]
 
 

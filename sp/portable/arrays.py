@@ -74,6 +74,12 @@ def pandas_from(index: Any, labels: Any, columns: Any) -> Any:
     return frame
 
 
+def timedelta_from(length: Any) -> Any:
+    import pandas
+
+    return pandas.Timedelta(length)
+
+
 def timestamp_from(moment: Any, zone: Any) -> Any:
     import pandas as pd
 

@@ -1,10 +1,11 @@
 """Users' record classes, stored by name and by field so that a class may gain fields."""
 
+import copy
 import dataclasses
 import enum
 import functools
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -56,6 +57,18 @@ def by_keywords(name: str, fields: dict[str, Any]) -> Any:
         raise _changed(name, error) from error
 
 
+def struct_from(name: str, fields: dict[str, Any]) -> Any:
+    if not hasattr(_find(name), "__post_init__"):
+        return by_keywords(name, fields)
+    from msgspec.structs import force_setattr
+
+    # A Struct cannot be made without it, so what it does a second time is undone.
+    value = by_keywords(name, copy.deepcopy(fields))
+    for field, item in fields.items():
+        force_setattr(value, field, item)
+    return value
+
+
 def dataclass_from(name: str, fields: dict[str, Any]) -> Any:
     # Not by `__init__`, which would apply `__post_init__` a second time.
     kind = _find(name)
@@ -96,13 +109,40 @@ def _find(name: str) -> Any:
     return _stored.get(name) or _find_local(name)
 
 
-@functools.cache
 def _find_local(name: str) -> type:
     """A class defined inside a function cannot be imported, but it can be found once it exists."""
+    for kind in named(name.partition(":")[2]):
+        if f"{kind.__module__}:{kind.__qualname__}" == name:
+            return _stored.setdefault(name, kind)
+    raise StateError(f"stored state needs the class {name}, which is not defined under that name")
+
+
+def named(qualname: str) -> Iterator[type]:
+    """Every class of this name, in any module."""
     waiting: list[type] = [object]
     while waiting:
         kind = waiting.pop()
-        if f"{getattr(kind, '__module__', '')}:{kind.__qualname__}" == name:
-            return kind
+        if kind.__qualname__ == qualname:
+            yield kind
         waiting += type.__subclasses__(kind)
-    raise StateError(f"stored state needs the class {name}, which is not defined under that name")
+
+
+@functools.cache
+def key_class(qualname: str) -> str:
+    """The full name of a key's class. A key stores only its last part, so that modules can move."""
+    for kind in named(qualname):
+        if kind.__hash__ and (is_enum(kind) or is_struct(kind) or is_dataclass(kind)):  # type: ignore[truthy-function]
+            return _name(kind)
+    raise StateError(f"stored keys need the class {qualname}, which is not defined")
+
+
+def key_from(qualname: str, values: Sequence[Any]) -> Any:
+    name = key_class(qualname)
+    kind = _find(name)
+    if is_enum(kind):
+        return kind[values[0]]
+    if is_struct(kind):
+        return struct_from(name, dict(zip(kind.__struct_fields__, values, strict=False)))
+    fields = dataclasses.fields(kind)
+    compared = dict(zip([field.name for field in fields if field.compare], values, strict=False))
+    return dataclass_from(name, {field.name: None for field in fields} | compared)

@@ -65,7 +65,7 @@ FORMS = {
     20: Form(defaultdict, _defaultdict_parts, lambda of, v: defaultdict(_FACTORIES.get(of), v)),
     32: Form(classes.is_enum, classes.enum_parts, classes.enum_from),
     33: Form(classes.is_named_tuple, classes.named_tuple_parts, classes.by_keywords),
-    34: Form(classes.is_struct, classes.struct_parts, classes.by_keywords),
+    34: Form(classes.is_struct, classes.struct_parts, classes.struct_from),
     35: Form(classes.is_dataclass, classes.dataclass_parts, classes.dataclass_from),
     48: Form("numpy.ndarray", arrays.array_parts, arrays.array_from),
     49: Form(arrays.is_scalar, arrays.array_parts, lambda *parts: arrays.array_from(*parts)[()]),
@@ -79,6 +79,7 @@ FORMS = {
     53: Form("pyarrow.RecordBatch", arrays.arrow_parts, lambda v: next(arrays.arrow_from(v))),
     54: Form("pandas.DataFrame", arrays.pandas_parts, arrays.pandas_from),
     55: Form("pandas.Timestamp", lambda v: (v.to_datetime64(), v.tzinfo), arrays.timestamp_from),
+    56: Form("pandas.Timedelta", lambda v: (v.to_timedelta64(),), arrays.timedelta_from),
 }
 _CODES: dict[type, int] = {}
 

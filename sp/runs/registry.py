@@ -127,7 +127,8 @@ def is_interactive() -> bool:
 
 @atexit.register
 def _stop_at_exit() -> None:
-    for run in list(live):
+    runs = list(live)
+    for run in runs:
         if run.looks_forgotten() and not is_interactive():
             log.warning(
                 "the script ended while the run %r was still live, so it stops now; to keep it "
@@ -136,6 +137,11 @@ def _stop_at_exit() -> None:
             )
         run.request_stop()
         run.engine.done.wait()
+    if any(run.engine.error is not None and not run.engine.error_seen for run in runs):
+        # The exit status is already chosen, and only this can still change it.
+        logging.shutdown()
+        sys.stdout.flush()
+        os._exit(1)
 
 
 def _disown() -> None:

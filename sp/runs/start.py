@@ -72,7 +72,7 @@ def run(*pipelines: Pipelines, **options: Unpack[RunOptions]) -> Run:
         # The script goes no further: it would take a part of the result for the whole.
         if signals[0] == signal.SIGINT:
             raise KeyboardInterrupt
-        sys.exit(0 if started.engine.durable or started.engine.completed else 128 + signals[0])
+        sys.exit(128 + signals[0] if started.engine.lost_its_work() else 0)
     return started
 
 

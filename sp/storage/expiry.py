@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from sp.errors import StateError
 from sp.storage.slots import ABSENT, Slots
 from sp.storage.timers import Timers
 
@@ -42,13 +43,19 @@ class Expiry:
     def watch(self, key: Hashable, value: Any, stored: bool) -> None:
         """Remember a mutable value that was read, since a change in place counts as a write."""
         if key not in self._watched:
-            self._watched[key] = self._slots.pack(key, value), stored
+            self._watched[key] = self._imprint(key, value), stored
             self._on_watch()
+
+    def _imprint(self, key: Hashable, value: Any) -> bytes | None:
+        try:
+            return self._slots.pack(key, value)
+        except StateError:  # It may yet be stored with `pickle=True`.
+            return self._slots.pack_value(value, pickle=True)
 
     def stamp_changed(self) -> None:
         watched, self._watched = self._watched, {}
         for key, (before, stored) in watched.items():
-            if self._slots.packed(key) != before:
+            if self._imprint(key, self._slots.peek(key)) != before:
                 self.stamp(key, True)
             elif not stored:
                 self._slots.delete(key)

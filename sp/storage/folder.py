@@ -30,6 +30,8 @@ class Folder:
         self.path = path
         self.journal, self._pending = path / _JOURNAL, path / _PENDING
         self._lock = -1
+        if path.is_file():
+            raise CheckpointError(f"checkpoint= must name a folder, and {path} is a file")
         try:
             path.mkdir(0o700, parents=True, exist_ok=True)
             self._take_lock()

@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Collection, Hashable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from enum import Enum
 from typing import Any
 from zlib import crc32
@@ -34,7 +34,8 @@ def canonical(key: Any) -> Any:
     if type(key) in PLAIN or key is OWN:
         return key
     if isinstance(key, tuple):
-        return tuple(map(canonical, key))
+        plain = type(key) is tuple and PLAIN.issuperset(map(type, key))
+        return key if plain else tuple(map(canonical, key))
     if isinstance(key, str):
         return str.__str__(key)
     if isinstance(key, bytes):
@@ -43,6 +44,8 @@ def canonical(key: Any) -> Any:
         return int(key)
     if isinstance(key, datetime):
         return _canonical_datetime(key)
+    if isinstance(key, timedelta) and not getattr(key, "nanoseconds", 0):
+        return timedelta(key.days, key.seconds, key.microseconds)
     if "numpy" in sys.modules and isinstance(key, sys.modules["numpy"].generic):
         return _canonical_numpy(key)
     if hasattr(key, "as_integer_ratio"):
@@ -58,7 +61,7 @@ def canonical(key: Any) -> Any:
 
 def encode(key: Any) -> bytes:
     """Bytes that are equal for equal keys, and never the start of another key's."""
-    if type(key) in PLAIN:
+    if type(key) in PLAIN or (type(key) is tuple and PLAIN.issuperset(map(type, key))):
         return portable.pack(key)
     return b"\xc1" if key is OWN else portable.pack(_identity(canonical(key)))
 
@@ -147,7 +150,10 @@ def _from_identity(identity: Any) -> Any:
     if type(identity) is list:
         return frozenset(map(decode, identity))
     if type(identity) is dict:
-        raise StateError(f"stored keys of the class {next(iter(identity))} cannot be listed")
+        from sp.portable.classes import key_from
+
+        ((name, fields),) = identity.items()
+        return key_from(name, list(map(decode, fields)))
     return identity if identity == identity else math.nan
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sp import portable
 from sp.errors import StateError
 from sp.storage import keys
-from sp.storage.cache import Cache, weight
+from sp.storage.cache import Cache, live_size, weight
 from sp.storage.store import Changes, after
 
 if TYPE_CHECKING:
@@ -41,6 +41,8 @@ class Slots:
         #: While everything stored is also cached, a miss needs no read.
         self._all_cached = not cache.store.scan(prefix, after(prefix), 1)
         self._entry_weight = weight(1, 16)
+        #: How many times larger a live value is than its packed form.
+        self._swelling = 4.0
         self._sampled_at = 0
         self._next_report = 1
         cache.members.append(self)
@@ -155,7 +157,7 @@ class Slots:
             return ABSENT
         if portable.pickle_in(packed) is not None and not self._pickle_all:
             self.pickled.add(key)
-        self._entry_weight += (weight(1, len(packed)) - self._entry_weight) // 8
+        self._entry_weight += (weight(1, len(packed), self._swelling) - self._entry_weight) // 8
         return portable.unpack(packed)
 
     def _touch(self, key: Hashable, value: Any) -> None:
@@ -174,10 +176,16 @@ class Slots:
         count = len(self.touched)
         if count > max(_SAMPLE * 2, self._sampled_at * 2):
             self._sampled_at = count
-            newest = islice(reversed(self.touched.items()), _SAMPLE)
-            size = sum(len(self.pack(key, value) or b"") for key, value in newest)
-            self._entry_weight = max(self._entry_weight, weight(1, size // _SAMPLE))
+            self._entry_weight = max(self._entry_weight, self._sample())
         return count * self._entry_weight
+
+    def _sample(self) -> int:
+        """The weight of the entries that were touched last."""
+        newest = list(islice(reversed(self.touched.items()), _SAMPLE))
+        size = sum(len(self.pack(key, value) or b"") for key, value in newest)
+        if size > 16 * len(newest):  # Less is covered by the weight of any entry.
+            self._swelling = max(2, sum(live_size(value) for _, value in newest) / size)
+        return weight(1, size // len(newest), self._swelling)
 
     def flush(self, changes: Changes) -> None:
         touched = self.touched
@@ -186,9 +194,10 @@ class Slots:
         addresses = keys.addresses(self._prefix, touched)
         values = self._pack_touched()
         changes.update(zip(addresses, values, strict=True))
-        size = sum(map(len, addresses)) + sum(map(len, filter(None, values)))
-        self._entry_weight = weight(len(touched), size) // len(touched)
-        self._cache.young_weight += weight(len(touched), size)
+        size = sum(map(len, filter(None, values)))
+        total = weight(len(touched), size, self._swelling) + 4 * sum(map(len, addresses))
+        self._entry_weight = total // len(touched)
+        self._cache.young_weight += total
         if None in values:
             self._young.update(entry for entry in touched.items() if entry[1] is not ABSENT)
         else:

@@ -152,7 +152,7 @@ def _differences(path: str, got: Any, expected: Any) -> Iterable[tuple[str, Any,
         for index, pair in enumerate(zip(got, expected, strict=False)):
             yield from _differences(f"{path}[{index}]", *pair)
         if len(got) != len(expected):
-            yield f"{path} in length", len(got), len(expected)
+            yield f"{path or 'its end'}, in length", len(got), len(expected)
     elif isinstance(got, float):
         both_nan = math.isnan(got) and math.isnan(expected)
         if not (both_nan or math.isclose(got, expected, abs_tol=1e-12)):

@@ -2,7 +2,9 @@
 
 import contextlib
 import logging
+from pathlib import Path
 
+import polars as pl
 import pytest
 
 import sp
@@ -187,3 +189,54 @@ def test_a_record_refused_for_good_stops_the_run_but_not_for_ever():
     run = sp.run(pipeline, checkpoint="state", on_error="dead_letter")
     assert list(published.values()) == [[1, 3]]
     assert [letter.data for letter in run.dead_letters] == [2]
+
+
+@pytest.mark.parametrize("checkpoint", [None, "state"])
+def test_an_outage_that_cannot_be_retried_fails_the_run(checkpoint):
+    def unreachable(_):
+        raise sp.Unavailable("503")
+
+    with pytest.raises(sp.Unavailable, match="503"):
+        output(sp.each(unreachable), [1], checkpoint=checkpoint)
+
+
+@pytest.mark.parametrize("batch", [{"n": 1}, [{"n": 1}], pl.DataFrame({"n": [1]})], ids=type)
+def test_a_replayed_record_has_the_shape_that_it_first_had(batch):
+    allowed = {}
+    run = served(sp.where(lambda row: allowed[row["n"]]) | sp.map(type))
+    with pytest.raises(KeyError):
+        run.publish("in", batch)
+    assert run.dead_letters[0].data == {"n": 1}
+    allowed[1] = True
+    run.dead_letters.replay()
+    assert run.variables["out"] == [type(batch)]
+
+
+def test_a_failing_output_of_reduce_can_be_set_aside():
+    steps = sp.key_by(int) | sp.reduce(lambda md, data, _: data[0], output=lambda n: 6 // n)
+    assert output(steps, [0, 2], on_error="dead_letter") == [3]
+
+
+def test_an_interrupt_with_no_folder_keeps_the_output_so_far():
+    def interrupted_at_two(number):
+        if number == 2:
+            raise KeyboardInterrupt
+        return number
+
+    pipeline = sp.read.from_callback("in") | sp.each(interrupted_at_two) | sp.write.to_json("out")
+    with pytest.raises(KeyboardInterrupt), sp.run(pipeline):
+        for number in range(5):
+            sp.publish("in", number)
+    assert Path("out").read_text() == "0\n1\n"
+
+
+def test_the_deepest_input_still_fits_inside_state():
+    nested = 0
+    for _ in range(200):
+        nested = [nested]
+    with served(
+        sp.map(lambda op, md, d: sp.state.set(op, md, {"a": [d]}), state=0), checkpoint="s"
+    ):
+        sp.publish("in", nested)
+        with pytest.raises(sp.DataError, match="nested more than 200"):
+            sp.publish("in", [nested])

@@ -99,7 +99,7 @@ def test_lines_written_just_before_each_rotation_are_not_lost():
             os.rename(f"app.log.{age}", f"app.log.{age + 1}")
         rename()
     seen += new_lines()
-    assert sorted(seen) == [f"{day} {when}" for day in range(4) for when in ("early", "late")]
+    assert seen == [f"{day} {when}" for day in range(4) for when in ("early", "late")]
 
 
 def test_a_new_file_with_the_old_beginning_and_size_is_new_input():
@@ -122,7 +122,7 @@ def test_a_rotated_csv_keeps_its_header_and_the_new_one_has_its_own(joined):
     append("t.csv", "3,4\n")
     os.rename("t.csv", "t.csv.1")
     save("t.csv", "b,a\n6,5\n")
-    assert read(csv_reader(joined, "t*"), checkpoint="ck") == [{"a": 5, "b": 6}, {"a": 3, "b": 4}]
+    assert read(csv_reader(joined, "t*"), checkpoint="ck") == [{"a": 3, "b": 4}, {"a": 5, "b": 6}]
 
 
 @pytest.mark.parametrize(
@@ -247,3 +247,39 @@ def test_memory_does_not_follow_the_file(joined, start, between, end):
         tracemalloc.stop()
     assert os.path.getsize("out.json") == 8000 * 5009
     assert peak < 12 << 20
+
+
+def test_a_new_file_is_not_taken_for_a_removed_one_that_began_alike():
+    for day, rows in enumerate(["A\n", "A\n", "A\nB\n"]):
+        os.utime(save(f"day{day}.csv", rows), (day, day))
+        assert new_lines("day*") == rows.split()
+        os.remove(f"day{day}.csv")
+    assert new_lines("day*") == []
+
+
+def test_a_file_that_is_only_moved_is_not_read_again():
+    save("new.txt", "A\n")
+    assert new_lines("*.txt") == ["A"]
+    os.rename("new.txt", "done.txt")
+    assert new_lines("*.txt") == []
+
+
+@pytest.mark.parametrize(
+    ("reader", "content", "message"),
+    [(csv_reader, 'a,b\n1,"x\n2,y\n', "never closed"), (json_reader, "{}\n{oops}", "malformed")],
+)
+def test_a_bad_ending_does_not_pass_for_a_write_under_way(joined, reader, content, message):
+    with pytest.raises(DataError, match=f"line 2: .*{message}"):
+        read(reader(joined, save("in", content)), checkpoint="ck")
+
+
+def test_a_column_with_no_value_yet_is_typed_by_a_later_run(joined):
+    save("in.csv", "a,b\n1,NA\n")
+    assert read(csv_reader(joined, "in.csv"), checkpoint="ck") == [{"a": 1, "b": None}]
+    append("in.csv", "2,5\n3,NA\n")
+    assert [row["b"] for row in read(csv_reader(joined, "in.csv"), checkpoint="ck")] == [5, None]
+
+
+def test_other_compression_is_named():
+    with pytest.raises(PipelineError, match=r"only compression .* is gzip"):
+        sp.write.to_json("out.zst")

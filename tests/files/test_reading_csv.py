@@ -89,7 +89,7 @@ def test_types_and_values_equal_duckdb(joined, seed):
         (["0.5", "1e-999"], ["0.5", "1e-999"]),
         (["1", "2.50000000000000000000", "-inf", "NaN"], [1.0, 2.5, -math.inf, math.nan]),
         (["ZA", "NA"], ["ZA", "NA"]),
-        (["NA", "NA"], ["NA", "NA"]),
+        (["NA", "NA"], [None, None]),
         (["true", "1"], ["true", "1"]),
     ],
 )

@@ -2,6 +2,7 @@
 
 import json
 import random
+from datetime import datetime, time
 from functools import partial
 
 import msgpack
@@ -180,3 +181,30 @@ def test_csv_with_a_full_schema_does_not_wait():
     run = live(sp.decode.csv({"a": pl.Int8, "b": str}, header=False))
     run.publish("in", b"1,2")
     assert run.variables["out"].rows() == [(1, "2")]
+
+
+def test_a_bare_tombstone_fits_no_schema():
+    assert through(sp.decode.json(Point), [None, b'{"x":1}']) == ([Point(1)], [(0, None)])
+
+
+def test_a_row_of_data_is_not_taken_for_a_header():
+    with pytest.raises(DataError, match="looks like data"):
+        sp.run(sp.read.from_iterable(["1,x"]) | sp.decode.csv() | sp.write.to_variable("out"))
+
+
+def test_one_header_serves_the_partitions_that_have_none():
+    parts = [sp.read.from_iterable(rows, name=rows[0]) for rows in (["a,b", "1,x"], ["2,y"])]
+    done = sp.run(sp.union(*parts) | sp.decode.csv() | sp.write.to_variable("out"))
+    assert done.variables["out"].rows() == [(1, "x"), (2, "y")]
+
+
+def test_times_may_leave_out_their_seconds():
+    table, _ = through(
+        sp.decode.csv({"at": datetime, "t": time}), ["at,t", "2024-01-02 03:04,05:06"]
+    )
+    assert table.rows() == [(datetime(2024, 1, 2, 3, 4), time(5, 6))]
+
+
+def test_undecoded_bytes_are_not_written_as_base64():
+    with pytest.raises(DataError, match="decode them first"):
+        sp.run(sp.read.from_iterable([b"{}"]) | sp.write.to_json("out"))

@@ -1,4 +1,5 @@
 import asyncio
+import dataclasses
 import functools
 from dataclasses import dataclass
 
@@ -217,3 +218,57 @@ def test_apply_emits_only_what_it_pushes():
     assert output(sp.apply(pairs, state=[]) | sp.map(tuple), range(5), 3) == [(0, 1), (2, 3)]
     with pytest.raises(sp.PipelineError, match=r"sp\.apply"):
         sp.run(from_iterable([1, 2]) | sp.map(pairs, state=[]) | to_variable("out"))
+
+
+def test_a_stateful_filter_does_not_pass_on_its_state():
+    def changed(op, md, record):
+        last = sp.state.get(op, md)
+        return sp.state.set(op, md, record) != last
+
+    steps = sp.where(changed, state=None) | sp.each(lambda record: record.update(seen=True))
+    assert len(sp.testing.check(steps, [{"v": 1}, {"v": 1}, {"v": 1}])) == 1
+
+
+def test_a_dataclass_that_is_hashed_by_identity_is_copied_too():
+    @dataclasses.dataclass(eq=False)
+    class Tally:
+        n: int = 0
+
+    def bump(tally, _):
+        tally.n += 1
+        return tally, tally
+
+    assert [tally.n for tally in output(sp.scan(bump, state=Tally()), "abc")] == [1, 2, 3]
+
+
+async def positive(number):
+    return number > 0
+
+
+def test_concurrent_records_cannot_share_state():
+    with pytest.raises(sp.PipelineError, match="concurrency= cannot go with state"):
+        sp.each(positive, concurrency=2, state=0, params="data")
+
+
+@pytest.mark.parametrize("step", [sp.each, sp.where])
+def test_a_coroutine_is_not_taken_for_a_result(step):
+    with pytest.raises(TypeError, match=r"positive\(\) unawaited"):
+        output(step(lambda number: positive(number)), [1])
+
+
+def test_a_thread_of_an_async_function_is_inside_its_step():
+    def look():
+        with pytest.raises(sp.RunError, match="inside a step"):
+            sp.publish("in", 0)
+        return sp.state.get("step")
+
+    async def in_thread(op, md, _):
+        return await asyncio.to_thread(look)
+
+    served(sp.each(in_thread, state=7, name="step")).publish("in", 1)
+    assert sp.variables["out"] == [7]
+
+
+def test_a_structured_array_has_fields():
+    rows = np.array([(1,), (1,)], dtype=[("a", int)])
+    assert output(sp.scan(lambda n, _: (n + 1, n + 1), key="a", state=0), rows) == [1, 2]

@@ -1,5 +1,9 @@
 """from_iterable, to_variable and to_console."""
 
+import itertools
+from decimal import Decimal
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,7 +12,7 @@ import pytest
 import sp
 from sp.read import Message, from_callback, from_iterable
 from sp.write import to_console, to_variable
-from tests.support import output
+from tests.support import eventually, output
 
 
 def variable(batches, *options, **named):
@@ -69,3 +73,39 @@ def test_console_prints_records_and_keeps_text_from_steering_the_terminal(capsys
     first, second, third = capsys.readouterr().out.splitlines()
     assert (first, second) == ("> {'a': 1}", "> x\\x1b[2Jy")
     assert third.endswith("+00:00 | [1, 2]")
+
+
+def test_upsert_keeps_keys_as_they_were_given():
+    assert repr(list(variable([[(Decimal("1.10"),)]], "upsert", key=0))) == "[Decimal('1.10')]"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda ns: np.array([[n, n] for n in ns]),
+        lambda ns: pd.DataFrame({"t": pd.to_datetime(ns)}),
+        lambda ns: [SimpleNamespace(n=n) for n in ns],
+    ],
+)
+def test_any_kind_of_record_tells_one_iterable_from_another(make):
+    output(sp.map(len), make([1, 2]), checkpoint="state")
+    assert output(sp.map(len), make([1, 2, 3]), checkpoint="state") == [1]
+    with pytest.raises(sp.StateError, match="does not start with the same"):
+        output(sp.map(len), make([7, 8, 9, 10]), checkpoint="state")
+
+
+def test_a_stop_keeps_what_an_endless_generator_has_given():
+    given = []
+    records = (given.append(n) or n for n in itertools.count())
+    run = sp.run(from_iterable(records, bounded=False) | to_variable("out"))
+    eventually(lambda: len(run.variables["out"]) > 3000)
+    run.stop()
+    # The generator may be in the middle of one more, which is logged.
+    assert run.variables["out"] in (given, given[:-1])
+
+
+def test_a_background_run_ends_with_its_generator():
+    total = sp.reduce(lambda md, data, acc: acc + sum(data), 0)
+    run = sp.run(from_iterable(iter(range(5)), bounded=False) | total | to_variable("out"))
+    assert run.wait(30)
+    assert run.variables["out"] == [10]

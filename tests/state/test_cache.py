@@ -2,6 +2,7 @@
 
 import random
 import sys
+import tracemalloc
 from collections import Counter
 
 import pytest
@@ -133,3 +134,13 @@ def test_memory_follows_the_cache_and_not_the_keys(keys, size, tmp_path):
     result = python(script(MEMORY), keys, size, env={"TMPDIR": str(tmp_path)})
     assert int(result.stdout) < 200
     assert [path.name for path in tmp_path.iterdir()] == ["app.py"]
+
+
+def test_the_cache_allows_for_values_far_larger_than_their_packed_form():
+    hoard = sp.scan(lambda _, key: (set(range(100)), None), key=int)
+    tracemalloc.start()
+    try:
+        output(hoard, range(5000), 100, state_cache="4MB")
+        assert tracemalloc.get_traced_memory()[1] < 10 << 20
+    finally:
+        tracemalloc.stop()

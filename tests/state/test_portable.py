@@ -20,6 +20,7 @@ import pyarrow as pa
 import pytest
 
 import sp
+from sp import portable
 from sp.portable import pack, pack_all, unpack
 from tests.support import counter, output, python, script, served
 
@@ -207,3 +208,15 @@ def test_addresses_do_not_depend_on_the_process():
     printed = {python("-c", code, env={"PYTHONHASHSEED": seed}).stdout for seed in "123"}
     assert len(printed) == 1
     assert printed != {""}
+
+
+class Price(msgspec.Struct):
+    cents: int
+
+    def __post_init__(self):
+        self.cents *= 100
+
+
+@pytest.mark.parametrize("value", [Price(1), pd.Timedelta(5)], ids=type)
+def test_a_value_is_not_built_twice_or_rounded(value):
+    assert portable.unpack(portable.pack(value)) == value

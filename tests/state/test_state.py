@@ -140,3 +140,9 @@ def test_bytes_that_look_like_a_pickle_are_only_run_on_request():
 def test_what_cannot_be_pickled_is_named():
     with pytest.raises(sp.StateError, match="lock cannot be pickled"):
         output(sp.scan(lambda *_: (threading.Lock(), None), pickle=True), [1])
+
+
+def test_a_key_in_place_of_metadata_is_refused():
+    served(counter(name="n"))
+    with pytest.raises(sp.StateError, match="for a key, pass"):
+        sp.state.get("n", "a")

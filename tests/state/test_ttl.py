@@ -1,9 +1,12 @@
 import contextlib
+import dataclasses
+import enum
+from types import SimpleNamespace
 
 import pytest
 
 import sp
-from tests.support import counter, served, slot, stored_entries
+from tests.support import counter, output, served, slot, stored_entries
 
 
 def test_ttl_counts_from_the_last_write(clock):
@@ -78,3 +81,31 @@ def test_a_ttl_can_be_added_and_changed(clock):
     clock.advance("5s")
     run.checkpoint()
     assert stored_entries(run) == 0
+
+
+class Side(enum.Enum):
+    BUY = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Account:
+    number: int
+
+
+@pytest.mark.parametrize("key", [Side.BUY, Account(7), (Account(7), "a")], ids=str)
+def test_a_ttl_can_be_added_to_keys_of_any_class(clock, key):
+    with served(counter(name="n"), checkpoint="state") as run:
+        run.publish("in", [key])
+    served(counter(name="n", ttl="1m"), checkpoint="state")
+    assert slot("n", key) == 1
+    clock.advance("61s")
+    assert slot("n", key) == 0
+
+
+def test_a_ttl_goes_with_state_that_is_pickled_when_set(clock):
+    def bump(op, md, _):
+        box = sp.state.get(op, md)
+        box.n += 1
+        return sp.state.set(op, md, box, pickle=True).n
+
+    assert output(sp.each(bump, state=SimpleNamespace(n=0), ttl="1m"), "ab") == [1, 2]

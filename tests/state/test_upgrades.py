@@ -78,3 +78,9 @@ def test_journaled_input_needs_its_callback():
         sp.run(sp.read.from_callback("x") | counter() | sp.write.to_console(), checkpoint="state")
     served(counter(), checkpoint="state").publish("in", "a")
     assert sp.variables["out"] == [("a", 2)]
+
+
+def test_a_step_cannot_quietly_give_up_its_state():
+    count_twice(sp.map(lambda op, md, _: sp.state.set(op, md, 1), state=0, name="x"))
+    with pytest.raises(sp.StateError, match="'x' has state, but no longer keeps any"):
+        served(sp.map(len, name="x"), checkpoint="state")

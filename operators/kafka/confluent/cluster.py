@@ -1,10 +1,11 @@
 """Questions to the cluster, and group offsets."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, wait
+from functools import wraps
 from logging import Logger
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, cast
 
 from confluent_kafka import (
     ConsumerGroupTopicPartitions,
@@ -21,16 +22,37 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
     ResourceType,
 )
 
-from sp.errors import ConnectorError
+from sp.errors import ConnectorError, Unavailable
 from sp.operators.kafka.client import TRY_SECONDS, Consumer, Partition, Producer, Topic
 from sp.operators.kafka.confluent.consumer import ConfluentConsumer
 from sp.operators.kafka.confluent.link import Link
 from sp.operators.kafka.confluent.producer import ConfluentProducer
 from sp.operators.kafka.settings import Settings
 
+Method = TypeVar("Method", bound=Callable[..., Any])
+
 _NO_TOPIC_ID = "A" * 22
 #: News of a topic that was just made takes a moment to reach every broker.
 _NEW_TOPIC_SECONDS = 1.0
+
+
+def _reconnecting(method: Method) -> Method:
+    """Replace a handle that got no answer: it may never reconnect to a restarted coordinator."""
+
+    @wraps(method)
+    def call(self: "ConfluentClient", *arguments: Any, **options: Any) -> Any:
+        admin = self._admin  # Also keeps it alive if another thread replaces it meanwhile.
+        try:
+            return method(self, *arguments, **options)
+        except Unavailable:
+            if self._admin is admin:
+                self._admin = self._link.make(AdminClient)
+            raise
+        finally:
+            # In a traceback it could be collected on its own thread, which aborts the process.
+            del admin
+
+    return cast(Method, call)
 
 
 class ConfluentClient:
@@ -39,6 +61,7 @@ class ConfluentClient:
         self._link = Link(settings, log)
         self._admin = self._link.make(AdminClient)
 
+    @_reconnecting
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
         deadline = time.monotonic() + _NEW_TOPIC_SECONDS
         while True:
@@ -59,6 +82,7 @@ class ConfluentClient:
                 )
             time.sleep(0.1)
 
+    @_reconnecting
     def configuration(self, topic: str) -> Mapping[str, str]:
         resource = ConfigResource(ResourceType.TOPIC, topic)
         answer = self._admin.describe_configs([resource], request_timeout=TRY_SECONDS)[resource]
@@ -67,6 +91,7 @@ class ConfluentClient:
         entries = self._result(answer, f"read the settings of topic {topic!r}")
         return {name: entry.value for name, entry in entries.items() if entry.value is not None}
 
+    @_reconnecting
     def offsets(
         self, partitions: Collection[Partition], at: Literal["beginning", "end"] | int
     ) -> dict[Partition, int]:
@@ -87,6 +112,7 @@ class ConfluentClient:
             for each, answer in asked.items()
         }
 
+    @_reconnecting
     def commit_offsets(self, group: str, offsets: Mapping[Partition, int]) -> None:
         entries = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
         asked = self._admin.alter_consumer_group_offsets(
@@ -94,6 +120,7 @@ class ConfluentClient:
         )
         self._group_entries(asked[group], f"commit offsets to group {group!r}")
 
+    @_reconnecting
     def note(self, group: str, topic: str, *, settled: bool) -> str | None:
         asked = self._admin.list_consumer_group_offsets(
             [ConsumerGroupTopicPartitions(group, [TopicPartition(topic, 0)])],

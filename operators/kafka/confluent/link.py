@@ -109,8 +109,8 @@ class Link:
             raise self.translate(error.args[0], what) from None
 
     def _on_error(self, error: KafkaError) -> None:
-        text = self.settings.redact(error.str())
-        if _DENIED.search(text):
+        # A refusal never quotes a secret, and hiding a word of it would give a weak one away.
+        if _DENIED.search(text := error.str()):
             self._denial = text
         elif error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self._trouble = text
+            self._trouble = self.settings.redact(text)

@@ -1,8 +1,10 @@
 """Transactions, with every wait cut to seconds."""
 
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -28,10 +30,39 @@ _PURGED = KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT
 _ANY_PARTITION, _NOW = -1, 0
 
 
+class _Call:
+    """A call on its own thread, since after a broker restarts one may ignore its timeout."""
+
+    def __init__(self, call: Callable[[float], object], seconds: float = _STALL_SECONDS) -> None:
+        self._seconds = seconds
+        self._error: KafkaError | None = None
+        self._thread = threading.Thread(target=self._run, args=(call,), daemon=True)
+        self._thread.start()
+
+    def _run(self, call: Callable[[float], object]) -> None:
+        try:
+            call(self._seconds)
+        except KafkaException as failure:
+            self._error = failure.args[0]
+        except BaseException as failure:
+            self._error = KafkaError(KafkaError._FAIL, repr(failure))
+
+    def done(self) -> bool:
+        return not self._thread.is_alive()
+
+    def wait(self) -> None:
+        self._thread.join(self._seconds + 0.5)
+        if not self.done():
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT, retriable=True))
+        if self._error is not None:
+            raise KafkaException(self._error)
+
+
 class ConfluentProducer:
     def __init__(self, link: Link, transactional_id: str, topic: str, max_bytes: int) -> None:
         self._link, self._topic, self._id = link, topic, transactional_id
         self._open = False
+        self._committing: _Call | None = None
         self._groups: dict[str, Any] = {}
         self._failure: KafkaError | None = None
         # The client never splits a batch that the broker finds too large.
@@ -44,7 +75,7 @@ class ConfluentProducer:
 
     def fence(self) -> None:
         with self._link.doing(f"take the transactional id {self._id!r}"):
-            self._producer.init_transactions(_STALL_SECONDS)
+            _Call(self._producer.init_transactions).wait()
             # Otherwise the first messages wait up to a second for the topic's partitions.
             self._producer.list_topics(self._topic, TRY_SECONDS)
 
@@ -83,12 +114,15 @@ class ConfluentProducer:
                 self._groups[group] = consumer.consumer_group_metadata()
         entry = TopicPartition(self._topic, 0, 0, note)
         with self._link.doing(f"commit to group {group!r}"):
-            self._producer.send_offsets_to_transaction([entry], self._groups[group], _STALL_SECONDS)
+            send = self._producer.send_offsets_to_transaction
+            _Call(partial(send, [entry], self._groups[group])).wait()
 
     def commit(self) -> None:
         self._open = False
+        if self._committing is None or self._committing.done():
+            self._committing = _Call(self._producer.commit_transaction, TRY_SECONDS)
         try:
-            self._producer.commit_transaction(TRY_SECONDS)
+            self._committing.wait()
         except KafkaException as failure:
             error = failure.args[0]
             problem = self._link.translate(error, f"commit to topic {self._topic!r}")
@@ -97,14 +131,14 @@ class ConfluentProducer:
     def abort(self) -> None:
         self._open = False
         with self._writing():
-            self._producer.abort_transaction(TRY_SECONDS)
+            _Call(self._producer.abort_transaction, TRY_SECONDS).wait()
 
     def close(self) -> None:
         # An open transaction would hold up the topic's readers until it timed out.
         with suppress(KafkaException):
             self._producer.purge(blocking=False)
             if self._open:
-                self._producer.abort_transaction(1)
+                _Call(self._producer.abort_transaction, 1).wait()
         del self._producer  # Its own close waits for ever on a dead broker.
 
     @contextmanager

@@ -1,0 +1,29 @@
+"""sp, topic to topic: python sp_topics.py WORKLOAD INPUT OUTDIR --broker HOST:PORT.
+
+Exactly once, with checkpoints at 1 s. Output is keyed as the input is.
+"""
+
+import sys
+from pathlib import Path
+
+from topics import KEYS, Job, main
+
+import sp
+
+sys.path.append(str(Path(__file__).parents[1]))
+import trades
+
+
+def run(job: Job) -> None:
+    work = sp.map(trades.etl) if job.workload == "etl" else sp.scan(trades.running, key="user")
+    sp.run(
+        sp.read.from_kafka(job.source, job.broker, format="json", schema=trades.Trade, bounded=True)
+        | work
+        | sp.write.to_kafka(job.target, job.broker, key=KEYS[job.workload]),
+        name=job.name,
+        checkpoint=job.outdir / "state",
+    )
+
+
+if __name__ == "__main__":
+    main(run)

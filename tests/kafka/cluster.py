@@ -1,0 +1,153 @@
+"""The tests' own way in and out of a broker, which shares no code with the connector."""
+
+import time
+import uuid
+
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewPartitions,
+    NewTopic,
+)
+
+
+def eventually(condition, seconds=60):
+    """Poll until `condition()` is true, and return what it gave."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return result
+
+
+class Cluster:
+    def __init__(self, address):
+        self.address = address
+        self.config = {
+            "bootstrap.servers": address,
+            "enable.metrics.push": False,
+            "reconnect.backoff.max.ms": 200,
+            "retry.backoff.ms": 20,
+            "log_level": 0,
+        }
+        self.reconnect()
+        self._made = []
+
+    def reconnect(self):
+        """An admin client may never find its way back to a broker that was restarted."""
+        self.admin = AdminClient(self.config)
+
+    def topic(self, partitions=1, settings=None, name=None):
+        name = name or f"t-{uuid.uuid4().hex[:12]}"
+        self.admin.create_topics([NewTopic(name, partitions, config=settings or {})])[name].result()
+        eventually(lambda: self.partitions(name) == partitions)
+        self._made.append(name)
+        return name
+
+    def delete(self, topic):
+        self.admin.delete_topics([topic])[topic].result()
+        self._made.remove(topic)
+        eventually(lambda: not self.partitions(topic))
+
+    def clean_up(self):
+        """Delete this test's topics: a killed broker takes longer to start for each one it has."""
+        if self._made:
+            self.reconnect()
+            for answer in self.admin.delete_topics(self._made).values():
+                answer.result()
+
+    def partitions(self, topic):
+        found = self.admin.list_topics(timeout=30).topics.get(topic)
+        return len(found.partitions) if found else 0
+
+    def grow(self, topic, partitions):
+        self.admin.create_partitions([NewPartitions(topic, partitions)])[topic].result()
+        eventually(lambda: self.partitions(topic) == partitions)
+
+    def configure(self, topic, setting, value):
+        entry = ConfigEntry(setting, value, incremental_operation=AlterConfigOpType.SET)
+        change = ConfigResource("topic", topic, incremental_configs=[entry])
+        self.admin.incremental_alter_configs([change])[change].result()
+        asked = ConfigResource("topic", topic)
+        describe = self.admin.describe_configs
+        eventually(lambda: describe([asked])[asked].result()[setting].value == value)
+
+    def expire(self, topic, before):
+        (answer,) = self.admin.delete_records([TopicPartition(topic, 0, before)]).values()
+        answer.result()
+
+    def send(self, topic, values, partition=0, **fields):
+        producer, failures = Producer({**self.config, "enable.idempotence": True}), []
+        producer.list_topics(topic, 30)
+        for value in values:
+            producer.produce(
+                topic,
+                value,
+                partition=partition,
+                on_delivery=lambda error, _: error and failures.append(error),
+                **fields,
+            )
+        assert producer.flush(60) == 0
+        assert not failures
+
+    def transaction(self, topic, pairs):
+        """A producer whose open transaction has sent these keys and values to partition 0."""
+        producer = Producer({**self.config, "transactional.id": uuid.uuid4().hex})
+        producer.init_transactions(60)
+        producer.list_topics(topic, 30)
+        producer.begin_transaction()
+        for key, value in pairs:
+            producer.produce(topic, value, key, partition=0)
+        assert producer.flush(60) == 0
+        return producer
+
+    def messages(self, topic, isolation="read_committed"):
+        """Everything that the topic holds now, by partition and offset."""
+        options = {"group.id": "unused", "enable.auto.commit": False, "enable.partition.eof": True}
+        options |= {"isolation.level": isolation, "fetch.wait.max.ms": 10}
+        unfinished, found = set(range(self.partitions(topic))), []
+        with Consumer({**self.config, **options, "fetch.queue.backoff.ms": 10}) as consumer:
+            consumer.assign([TopicPartition(topic, n, OFFSET_BEGINNING) for n in unfinished])
+            while unfinished:
+                message = consumer.poll(60)
+                if message.error() is None:
+                    found.append(message)
+                elif message.error().code() == KafkaError._PARTITION_EOF:
+                    unfinished.discard(message.partition())
+        return sorted(found, key=lambda message: (message.partition(), message.offset()))
+
+    def values(self, topic, isolation="read_committed"):
+        return [message.value() for message in self.messages(topic, isolation)]
+
+    def settled_values(self, topic):
+        """The committed values, once the broker has marked the end of every transaction."""
+        eventually(lambda: self.ends(topic) == self.ends(topic, "read_uncommitted"))
+        return self.values(topic)
+
+    def ends(self, topic, isolation="read_committed"):
+        with Consumer({**self.config, "group.id": "unused", "isolation.level": isolation}) as each:
+            partitions = [TopicPartition(topic, n) for n in range(self.partitions(topic))]
+            return [each.get_watermark_offsets(partition, 30)[1] for partition in partitions]
+
+    def groups(self):
+        return [group.group_id for group in self.admin.list_consumer_groups().result().valid]
+
+    def committed(self, group):
+        asked = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
+        entries = asked[group].result().topic_partitions
+        return {(each.topic, each.partition): each.offset for each in entries}
+
+    def delete_marker(self, topic):
+        """Do what the broker does to a group's offsets once they have expired."""
+        (group,) = (group for group in self.groups() if group.endswith(f"{topic}.marker"))
+        self.admin.delete_consumer_groups([group])[group].result()

@@ -1,0 +1,48 @@
+"""One broker for the whole folder. `SP_TEST_KAFKA=host:port` points at another."""
+
+import os
+import socket
+
+import pytest
+
+import sp
+from tests.kafka.cluster import Cluster
+from tests.servers.common import MissingServer, skip_or_fail
+from tests.servers.kafka import KafkaBroker
+
+
+@pytest.fixture(scope="session")
+def session_broker(tmp_path_factory):
+    try:
+        broker = KafkaBroker(tmp_path_factory.mktemp("kafka"), secure=True)
+    except MissingServer as missing:
+        skip_or_fail(missing)
+    with broker:
+        yield broker
+
+
+@pytest.fixture
+def broker(session_broker):
+    """The broker that the tests started. Only this one is ever killed or signed in to."""
+    session_broker.start()
+    return session_broker
+
+
+@pytest.fixture
+def kafka(request, tmp_path, monkeypatch):
+    elsewhere = None if "broker" in request.fixturenames else os.environ.get("SP_TEST_KAFKA")
+    cluster = Cluster(elsewhere or request.getfixturevalue("broker").address)
+    monkeypatch.chdir(tmp_path)
+    yield cluster
+    sp.teardown()
+    if not elsewhere:
+        request.getfixturevalue("session_broker").start()
+    cluster.clean_up()
+
+
+@pytest.fixture
+def nobody():
+    """A loopback address that is held, so that nothing else can answer there."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"

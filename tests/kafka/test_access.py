@@ -1,0 +1,126 @@
+"""Topics that are not there, TLS, SASL and ACLs."""
+
+import gc
+import logging
+import traceback
+
+import pytest
+from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    AdminClient,
+    ResourcePatternType,
+    ResourceType,
+)
+
+import sp
+from sp.errors import ConnectorError
+from tests.servers.kafka import PASSWORDS
+
+pytestmark = pytest.mark.xdist_group("kafka")
+
+
+def signed_in(broker, user, password=None):
+    return {
+        "security.protocol": "SASL_SSL",
+        "ssl.ca.location": str(broker.certificate),
+        "sasl.mechanism": "PLAIN",
+        "sasl.username": user,
+        "sasl.password": password or PASSWORDS[user],
+    }
+
+
+def read(topic, address, options=None):
+    reader = sp.read.from_kafka(topic, address, bounded=True, options=options)
+    run = sp.run(reader | sp.write.to_variable("out"), name=topic, checkpoint="read")
+    return run.variables["out"]
+
+
+def write(topic, address, options=None):
+    writer = sp.write.to_kafka(topic, address, options=options)
+    sp.run(sp.read.from_iterable([b"x"]) | writer, name=topic, checkpoint="write")
+
+
+def allow(kafka, user, kind, name, *operations, pattern=ResourcePatternType.LITERAL):
+    """Once a resource has an ACL, everything else on it is denied."""
+    rules = [
+        AclBinding(kind, name, pattern, f"User:{user}", "*", operation, AclPermissionType.ALLOW)
+        for operation in operations
+    ]
+    for answer in kafka.admin.create_acls(rules).values():
+        answer.result()
+    kafka.topic()  # The broker applies changes in order: with this one it has the ACLs too.
+
+
+both = pytest.mark.parametrize("use", [read, write])
+
+
+@both
+def test_a_wrong_topic_is_named_and_not_created(kafka, use):
+    with pytest.raises(ConnectorError, match=f"{kafka.address} has no topic 'misspelt'"):
+        use("misspelt", kafka.address)
+    assert kafka.partitions("misspelt") == 0
+
+
+def test_sasl_over_tls_with_the_documented_acls_and_no_secret_in_the_logs(kafka, broker, caplog):
+    caplog.set_level(logging.DEBUG)
+    topic, options = kafka.topic(), signed_in(broker, "alice") | {"debug": "conf,security"}
+    prefix = {"pattern": ResourcePatternType.PREFIXED}
+    allow(kafka, "alice", ResourceType.TOPIC, topic, AclOperation.READ, AclOperation.WRITE)
+    allow(kafka, "alice", ResourceType.GROUP, f"sp.{topic}", AclOperation.READ, **prefix)
+    allow(
+        kafka, "alice", ResourceType.TRANSACTIONAL_ID, f"sp.{topic}", AclOperation.WRITE, **prefix
+    )
+    write(topic, broker.secure_address, options)
+    assert kafka.settled_values(topic) == [b"x"]
+    assert read(topic, broker.secure_address, options) == [b"x"]
+    assert kafka.committed(f"sp.{topic}") == {(topic, 0): 2}
+    assert "SASL" in caplog.text
+    assert PASSWORDS["alice"] not in caplog.text
+
+
+@both
+def test_a_wrong_password_names_the_user_even_on_a_later_start(kafka, broker, use):
+    topic = kafka.topic()
+    use(topic, broker.secure_address, signed_in(broker, "alice"))
+    wrong = signed_in(broker, "alice", "hunter" + "2")
+    with pytest.raises(ConnectorError, match=r"as 'alice'.*Invalid username or password") as error:
+        use(topic, broker.secure_address, wrong)
+    assert "hunter2" not in "".join(traceback.format_exception(error.value))
+
+
+@both
+def test_a_certificate_that_is_not_trusted_is_refused(kafka, broker, use):
+    options = signed_in(broker, "alice")
+    del options["ssl.ca.location"]
+    with pytest.raises(ConnectorError, match="certificate verify failed"):
+        use(kafka.topic(), broker.secure_address, options)
+
+
+@both
+@pytest.mark.parametrize("allowed", [AclOperation.DESCRIBE, AclOperation.ALTER_CONFIGS])
+def test_a_topic_that_the_user_may_not_use_is_named(kafka, broker, use, allowed):
+    topic = kafka.topic()
+    kafka.send(topic, [b"x"])
+    allow(kafka, "guest", ResourceType.TOPIC, topic, allowed)
+    with pytest.raises(ConnectorError, match=f"{topic}.*(?i:authorization failed)"):
+        use(topic, broker.secure_address, signed_in(broker, "guest"))
+
+
+def test_a_group_that_the_user_may_not_use_only_costs_a_warning(kafka, broker, caplog):
+    topic = kafka.topic()
+    kafka.send(topic, [b"x"])
+    allow(kafka, "alice", ResourceType.GROUP, f"sp.{topic}", AclOperation.READ)
+    assert read(topic, broker.secure_address, signed_in(broker, "guest")) == [b"x"]
+    assert "lag tools will be out of date" in caplog.text
+
+
+def test_a_weak_wrong_password_is_not_given_away_and_leaves_no_client_behind(kafka, broker):
+    topic = kafka.topic()
+    gc.collect()
+    before = sum(type(each) is AdminClient for each in gc.get_objects())
+    with pytest.raises(ConnectorError, match="Invalid username or password") as kept:
+        read(topic, broker.secure_address, signed_in(broker, "alice", "a"))
+    assert "***" not in str(kept.value)
+    assert sum(type(each) is AdminClient for each in gc.get_objects()) <= before

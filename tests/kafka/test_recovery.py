@@ -1,0 +1,271 @@
+"""Crashes in each gap of the commit, commits of unknown outcome, and markers that do not fit."""
+
+import itertools
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+import sp
+from sp.errors import CheckpointError, ConnectorError
+from sp.operators.kafka.client import CommitPending
+from sp.operators.kafka.confluent.producer import ConfluentProducer
+from sp.testing import GAPS, Crash, crash_at, on_gap
+from tests.kafka.cluster import eventually
+
+pytestmark = pytest.mark.xdist_group("kafka")
+
+
+def add(total, number):
+    return total + number, total + number
+
+
+class Sums:
+    """A running sum from topic to topic, which shows a lost or repeated input as well as output."""
+
+    def __init__(self, kafka):
+        self.kafka, self.source, self.target = kafka, kafka.topic(), kafka.topic()
+        self.fed = []
+
+    def feed(self, *numbers):
+        self.kafka.send(self.source, [b"%d" % number for number in numbers])
+        self.fed += numbers
+
+    def run(self, checkpoint="folder", fresh=False, bounded=True, **writing):
+        address = self.kafka.address
+        pipeline = (
+            sp.read.from_kafka(self.source, address, format="json", bounded=bounded)
+            | sp.scan(add, state=0)
+            | sp.write.to_kafka(self.target, address, **writing)
+        )
+        interval = "1h" if bounded else "20ms"
+        options = {"checkpoint": checkpoint, "fresh": fresh, "checkpoint_interval": interval}
+        return sp.run(pipeline, name=self.target, **options)
+
+    def crash(self, gap, **options):
+        """Crash at the first `gap` that follows a batch."""
+        seen = set()
+
+        def listener(reached):
+            seen.add(reached)
+            if reached == gap and "batch" in seen:
+                raise Crash
+
+        with on_gap(listener), pytest.raises(Crash):
+            self.run(**options)
+
+    def output(self):
+        return list(map(int, self.kafka.settled_values(self.target)))
+
+    def wait_until_done(self, run):
+        expected = list(itertools.accumulate(self.fed))
+        eventually(lambda: len(self.kafka.values(self.target)) >= len(expected))
+        run.stop()
+        assert self.output() == expected
+
+
+@pytest.fixture
+def sums(kafka):
+    """A job that has published 1 and 3, and has 3 and 4 to read."""
+    job = Sums(kafka)
+    job.feed(1, 2)
+    job.run()
+    job.feed(3, 4)
+    return job
+
+
+@contextmanager
+def around_commit(action):
+    """Have `action(commit)` stand for the first commit of a transaction with messages in it."""
+    send, commit, done = ConfluentProducer.send, ConfluentProducer.commit, []
+
+    def arm(producer, messages):
+        send(producer, messages)
+        if not done:
+            patch.setattr(ConfluentProducer, "commit", fire)
+
+    def fire(producer):
+        patch.setattr(ConfluentProducer, "commit", commit)
+        done.append(True)
+        action(lambda: commit(producer))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ConfluentProducer, "send", arm)
+        yield
+    assert done
+
+
+@pytest.mark.parametrize("gap", GAPS)
+def test_a_crash_in_any_gap_loses_and_repeats_nothing(sums, kafka, gap):
+    sums.crash(gap)
+    published = gap in ("published", "forgotten", "acknowledged")
+    assert sums.output() == ([1, 3, 6, 10] if published else [1, 3])
+    acknowledged = 4 if gap == "acknowledged" else 2
+    assert kafka.committed(f"sp.{sums.target}") == {(sums.source, 0): acknowledged}
+    sums.run()
+    assert kafka.committed(f"sp.{sums.target}") == {(sums.source, 0): 4}
+    sums.feed(5)
+    sums.run()
+    assert sums.output() == [1, 3, 6, 10, 15]
+
+
+def test_a_crash_while_recovering_is_as_harmless(sums):
+    sums.crash("decided")
+    with crash_at("published"), pytest.raises(Crash):
+        sums.run()
+    sums.run()
+    assert sums.output() == [1, 3, 6, 10]
+
+
+def test_a_transaction_left_open_by_a_crash_is_never_seen(sums, kafka, monkeypatch):
+    def die(commit):
+        raise Crash
+
+    with monkeypatch.context() as patch, around_commit(die), pytest.raises(Crash):
+        patch.setattr(
+            ConfluentProducer, "close", lambda self: None
+        )  # A dead process aborts nothing.
+        sums.run()
+    assert kafka.values(sums.target) == [b"1", b"3"]
+    assert kafka.values(sums.target, "read_uncommitted") == [b"1", b"3", b"6", b"10"]
+    sums.run()
+    assert sums.output() == [1, 3, 6, 10]
+
+
+@pytest.mark.parametrize("checkpoint", ["folder", False])
+def test_a_commit_that_goes_through_unanswered_is_not_repeated(kafka, broker, checkpoint):
+    def unanswered(commit):
+        with broker.frozen(), pytest.raises(CommitPending) as pending:
+            commit()
+        eventually(lambda: kafka.values(job.target))
+        raise pending.value
+
+    job = Sums(kafka)
+    job.feed(1, 2)
+    with around_commit(unanswered):
+        job.run(checkpoint)
+    assert job.output() == [1, 3]
+
+
+@pytest.mark.parametrize("checkpoint", ["folder", False])
+def test_a_transaction_that_times_out_is_sent_again_and_not_taken_for_fencing(kafka, checkpoint):
+    def too_late(commit):
+        assert job.output() == []  # Waits for the broker to abort it.
+        commit()
+
+    job = Sums(kafka)
+    job.feed(1, 2)
+    with around_commit(too_late):
+        job.run(checkpoint, options={"transaction.timeout.ms": 1500})
+    assert job.output() == [1, 3]
+
+
+def test_damaged_pending_messages_are_not_published(sums):
+    sums.crash("decided")
+    (pending,) = Path("folder/sp-pending").iterdir()
+    intact = pending.read_bytes()
+    pending.write_bytes(intact.replace(b"10", b"11"))
+    with pytest.raises(CheckpointError, match="checksum"):
+        sums.run()
+    pending.write_bytes(intact)
+    sums.run()
+    assert sums.output() == [1, 3, 6, 10]
+
+
+def test_an_expired_marker_is_harmless_when_nothing_is_in_doubt(sums, kafka):
+    kafka.delete_marker(sums.target)
+    sums.crash("decided")
+    sums.run()
+    assert sums.output() == [1, 3, 6, 10]
+
+
+def test_an_expired_marker_with_output_in_doubt_leaves_the_choice_to_the_user(sums, kafka):
+    sums.crash("decided")
+    kafka.delete_marker(sums.target)
+    for _ in range(2):  # The first refused start must not erase the doubt.
+        with pytest.raises(ConnectorError, match=r"cannot tell whether.*allow_repeats=True"):
+            sums.run()
+    sums.run(allow_repeats=True)
+    assert sums.output() == [1, 3, 6, 10]
+
+
+def test_a_lost_folder_is_refused_until_the_start_is_fresh(sums):
+    shutil.rmtree("folder")
+    with pytest.raises(ConnectorError, match=r"another checkpoint folder.*fresh=True"):
+        sums.run()
+    assert sums.output() == [1, 3]
+    sums.run(fresh=True)
+    sums.run()
+    assert sums.output() == [1, 3, 1, 3, 6, 10]
+
+
+def test_an_old_backup_is_refused_until_repeats_are_allowed(sums):
+    shutil.copytree("folder", "backup")
+    sums.run()
+    with pytest.raises(ConnectorError, match=r"old backup.*allow_repeats=True"):
+        sums.run("backup")
+    sums.run("backup", allow_repeats=True)
+    sums.run("backup")
+    assert sums.output() == [1, 3, 6, 10, 6, 10]
+
+
+def test_a_copy_does_not_take_the_other_copys_checkpoint_for_its_own(sums):
+    shutil.copytree("folder", "copy")
+    sums.crash("decided")
+    sums.feed(5)
+    sums.run("copy")
+    with pytest.raises(ConnectorError, match="an old backup or a copy"):
+        sums.run()
+
+
+def test_a_second_instance_fences_the_first_which_stops_and_does_not_fight_back(sums):
+    first = sums.run(bounded=False)
+    eventually(lambda: sums.output() == [1, 3, 6, 10])
+    second = sums.run("second", fresh=True, bounded=False)
+    eventually(lambda: len(sums.output()) == 8)
+    sums.feed(5)
+    with pytest.raises(ConnectorError, match="another instance of this run has taken over"):
+        first.wait()
+    sums.feed(6)
+    eventually(lambda: len(sums.output()) >= 10)
+    second.stop()
+    assert sums.output() == [1, 3, 6, 10, 1, 3, 6, 10, 15, 21]
+
+
+def test_neither_a_refused_start_nor_a_look_disturbs_a_live_run(sums, kafka, caplog):
+    live = sums.run(bounded=False)
+    eventually(lambda: sums.output() == [1, 3, 6, 10])
+    with pytest.raises(ConnectorError, match="another checkpoint folder"):
+        sums.run("elsewhere")
+    sums.run(checkpoint=False)
+    sums.feed(5)
+    eventually(lambda: len(sums.output()) == 9)
+    live.stop()
+    assert sums.output() == [1, 3, 6, 10, 1, 3, 6, 10, 15]
+    assert "trying again" not in caplog.text
+    assert len([group for group in kafka.groups() if f"({sums.target})" in group]) == 1
+
+
+def test_a_run_outlives_its_broker_and_can_be_stopped_without_it(kafka, broker, caplog):
+    job = Sums(kafka)
+    job.feed(1)
+    run = job.run(bounded=False)
+    eventually(lambda: job.output() == [1])
+    broker.kill()
+    eventually(
+        lambda: f"Kafka at {broker.address}" in caplog.text and "trying again" in caplog.text
+    )
+    broker.start()
+    job.feed(2)
+    eventually(lambda: job.output() == [1, 3])
+
+    with around_commit(lambda commit: (broker.kill(), commit())):
+        caplog.clear()
+        job.feed(3)
+        eventually(lambda: "cannot commit" in caplog.text)
+        run.stop()
+    assert "the next start publishes what is pending" in caplog.text
+    run = job.run(bounded=False, connect_timeout="1ms")  # A later start waits for any time.
+    broker.start()
+    job.wait_until_done(run)
