@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import compress, count, groupby
+from operator import call
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, TopicPartition
@@ -103,7 +104,8 @@ def _whole(raws: list[Any]) -> tuple[list[Any], list[Rejection]]:
     for raw in raws:
         value, offset = raw.value(), raw.offset()
         try:
-            headers = raw.headers() or []
+            # The client leaves this error pending, and only an indirect call is sure to notice.
+            headers = call(raw.headers) or []
         except (UnicodeDecodeError, SystemError):
             rejections.append(Rejection("a header's name is not UTF-8", value, offset))
             continue
