@@ -29,6 +29,13 @@ class Union(Split):
                 raise PipelineError(f"sp.union takes pipelines that have no writer, not {other!r}")
         self.side_inputs: tuple[Pipeline, ...] = tuple(other.as_pipeline for other in others)
 
+    def on_batch(self, data: Any, md: Metadata) -> None:
+        self.on_side_batch(-1, data, md)
+
+    def on_side_batch(self, index: int, data: Any, md: Metadata) -> None:
+        # Two ways from one reader each keep its order, but not together.
+        self.ctx.emit(data, {**md, "via": (index + 1, *md.get("via", ()))})
+
 
 def union(*others: Chainable, name: str | None = None) -> Union:
     """Pass on the batches of several pipelines as they come: `a | sp.union(b)` or `sp.union(a, b)`.

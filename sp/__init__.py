@@ -1,6 +1,22 @@
 """A stateful stream processor that lives inside a Python process."""
 
-from sp import batches, decode, encode, read, state, tables, testing, write
+from typing import TYPE_CHECKING
+
+from sp import (
+    batches,
+    decode,
+    encode,
+    join,
+    lifecycle,
+    read,
+    state,
+    stats,
+    tables,
+    testing,
+    timers,
+    window,
+    write,
+)
 from sp.dead_letters import DeadLetter
 from sp.errors import (
     CheckpointError,
@@ -11,6 +27,19 @@ from sp.errors import (
     RunError,
     StateError,
     Unavailable,
+)
+from sp.lazy import gather
+from sp.lifecycle import (
+    finish_task,
+    on_checkpoint,
+    on_error,
+    on_finish,
+    on_post_checkpoint,
+    on_recover,
+    on_setup,
+    on_start,
+    on_teardown,
+    register_task,
 )
 from sp.operators.branches import split, union
 from sp.operators.functions.batch import apply, map, push
@@ -25,11 +54,36 @@ from sp.runs.handle import Run
 from sp.runs.registry import now, publish, publish_async, teardown, teardown_async, variables
 from sp.runs.start import run, run_async
 
+if TYPE_CHECKING:
+    from sp.operators.functions.parallel import parallel
+    from sp.operators.joins.merge import merge
+    from sp.operators.sql.query import sql
+    from sp.operators.time.dedupe import dedupe
+    from sp.operators.time.process import process
+    from sp.operators.time.rolling import rolling
+    from sp.operators.time.silence import silence
+else:
+    __getattr__ = gather(
+        globals(),
+        {
+            "dedupe": "time.dedupe",
+            "merge": "joins.merge",
+            "parallel": "functions.parallel",
+            "process": "time.process",
+            "rolling": "time.rolling",
+            "silence": "time.silence",
+            "sql": "sql.query",
+        },
+    )
+
 __all__ = [
     "Batch", "CheckpointError", "ConnectorError", "DataError", "DeadLetter", "Error", "Pipeline",
     "PipelineError", "Reader", "Rejection", "Run", "RunError", "StateError", "Step", "Unavailable",
-    "Writer", "accumulate", "apply", "batches", "decode", "each", "encode", "filter", "key_by",
-    "map", "now", "publish", "publish_async", "push", "read", "reduce", "run", "run_async", "scan",
-    "split", "state", "tables", "teardown", "teardown_async", "testing", "union", "variables",
-    "where", "write",
+    "Writer", "accumulate", "apply", "batches", "decode", "dedupe", "each", "encode", "filter",
+    "finish_task", "join", "key_by", "lifecycle", "map", "merge", "now", "on_checkpoint",
+    "on_error", "on_finish", "on_post_checkpoint", "on_recover", "on_setup", "on_start",
+    "on_teardown", "parallel", "process", "publish", "publish_async", "push", "read", "reduce",
+    "register_task", "rolling", "run", "run_async", "scan", "silence", "split", "sql", "state",
+    "stats", "tables", "teardown", "teardown_async", "testing", "timers", "union", "variables",
+    "where", "window", "write",
 ]  # fmt: skip

@@ -9,6 +9,7 @@ from operator import attrgetter, itemgetter
 from typing import Any
 
 from sp import tables
+from sp.sizes import live_size
 
 ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 #: The commonest types that are one record, for a quick test before `is_many`.
@@ -43,8 +44,20 @@ def records(data: Any) -> Sequence[Any]:
     return tables.rows(data) if tables.is_table(data) else [data]
 
 
+def exact_records(data: Any) -> Sequence[Any]:
+    """As `records`, but a table's nanoseconds are kept, in a form for putting back in a table."""
+    return tables.exact_rows(data) if tables.is_polars(data) else records(data)
+
+
+def record_size(data: Any) -> int:
+    """Roughly the bytes of memory that each record of a batch takes."""
+    if tables.is_polars(data):
+        return int(data.estimated_size()) // len(data) + 64
+    return live_size(records(data)[0]) + 64
+
+
 def take(data: Any, indices: Sequence[int]) -> Any:
-    """The records at these rising positions, as a batch of the same type where there is one."""
+    """The records at these positions, as a batch of the same type where there is one."""
     if isinstance(data, list | range):
         return [data[index] for index in indices]
     if is_array(data):

@@ -21,12 +21,14 @@ __all__ = [
     "Context",
     "Emit",
     "Metadata",
+    "Partition",
     "PartitionStatus",
     "Pending",
     "ReaderContext",
     "Slots",
     "StepContext",
     "Timers",
+    "TimersOn",
     "WriterContext",
     "canonical_key",
 ]
@@ -34,7 +36,25 @@ __all__ = [
 T = TypeVar("T")
 Metadata = dict[str, Any]
 Emit = Callable[[Any, Metadata], None]
-PartitionStatus = Literal["behind", "caught up", "ended"]
+#: A partition's lag is "unknown" while its connection is lost.
+PartitionStatus = Literal["unknown", "behind", "caught up", "ended"]
+#: "expiry" timers go by event time too, but the end of the input does not fire them.
+TimersOn = Literal["clock", "event time", "expiry"]
+
+
+class Partition(Protocol):
+    """Rows that reach a step in the order of their source, by one way through the pipeline."""
+
+    #: Portable, and the same in every start of this pipeline.
+    label: Hashable
+    name: str | None
+    bounded: bool
+    #: Whether it is the output of a step with event time, which `event_time` then gives.
+    timed: bool
+
+    def status(self) -> PartitionStatus: ...
+
+    def event_time(self) -> int | None: ...
 
 
 class Context(Protocol):
@@ -81,6 +101,9 @@ class StepContext(_Receiver, Protocol):
     op: Mapping[str, Any]
     #: The step's event time, or `None` before it has one.
     event_time: int | None
+    #: A few portable values, saved whole by each checkpoint. Unlike state, they are dropped without
+    #: a word if the step is removed or changes its shape.
+    notes: dict[str, Any]
 
     @property
     def now(self) -> int:
@@ -89,11 +112,14 @@ class StepContext(_Receiver, Protocol):
     def output(self, name: str) -> Emit | None:
         """The sender for a named output, or `None` if nothing is wired to it."""
 
-    def reject(self, reason: str, data: Sequence[Any], md: Metadata, index: int) -> None:
-        """Report that `data[index]` cannot be decoded.
+    def reject(self, reason: str, data: Any, md: Metadata, index: int) -> None:
+        """Report that the record number `index` of `data` cannot be read.
 
         It goes to `["rejected"]` if that is wired, else stops the run or becomes a dead letter.
         """
+
+    def late(self, data: Any, md: Metadata, indices: Sequence[int]) -> None:
+        """Send these records to `["late"]` if that is wired, else to the dead letters."""
 
     def slots(
         self,
@@ -108,11 +134,14 @@ class StepContext(_Receiver, Protocol):
     def buffers(self, scope: str) -> Buffers:
         """Many ordered values for each key. Ask for each scope once, in `open`."""
 
-    def timers(self, on: Literal["clock", "event time"]) -> Timers:
+    def timers(self, on: TimersOn) -> Timers:
         """The timers that call `on_timer`. Ask for them in `open`."""
 
     def on_push(self, push: Emit) -> None:
         """Say where `sp.push(op, md, data)` sends its batches."""
+
+    def offer(self, name: str, service: Any) -> None:
+        """Make `service` available as `op.offered[name]`, to functions that are given `op`."""
 
     def advance(self, time: int) -> None:
         """Move event time forward. Its effects follow the present batch."""
@@ -120,8 +149,14 @@ class StepContext(_Receiver, Protocol):
     def input_time(self) -> int | None:
         """The least event time of the inputs that have not ended."""
 
-    def partitions(self) -> Mapping[str, PartitionStatus]:
-        """Every partition upstream. One whose connection is lost is behind."""
+    def partitions(self) -> list[Partition]:
+        """Every partition of every input. Not ready in `open`."""
+
+    def partition(self, md: Metadata) -> Partition:
+        """The partition of the present batch."""
+
+    def side_is_bounded(self, index: int | None) -> bool:
+        """Whether `side_inputs[index]` ends, or with `None` the main input."""
 
     def call_again(self) -> None:
         """Have `on_resume` called before any more input is read, even across a restart."""

@@ -4,17 +4,21 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
+from sp.suggestions import nearest
+
 
 def gather(namespace: dict[str, Any], homes: dict[str, str]) -> Callable[[str], Any]:
     """A module `__getattr__` that finds each name in its home under `sp.operators`."""
-    namespace["__dir__"] = lambda: sorted(homes)
+
+    def names() -> list[str]:
+        return sorted({*homes, *namespace.get("__all__", ())})
 
     def find(name: str) -> Any:
         if name not in homes:
-            raise AttributeError(
-                f"{namespace['__name__']} has no {name!r}; it has {', '.join(sorted(homes))}"
-            )
+            advice = "" if name.startswith("_") else nearest(name, names())
+            raise AttributeError(f"{namespace['__name__']} has no {name!r}{advice}")
         namespace[name] = getattr(importlib.import_module(f"sp.operators.{homes[name]}"), name)
         return namespace[name]
 
+    namespace["__dir__"] = names
     return find

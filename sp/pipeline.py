@@ -60,12 +60,15 @@ class Operator(Chainable):
     outputs: tuple[str, ...] = ()
     #: Whether a checkpoint holds anything for this operator, so that its name must be stable.
     stateful: bool = False
-    #: What this operator sets `md["key"]` to, if it does. Later steps' state depends on it.
+    #: What this operator sets `md["key"]` to, if it does; "" for no key. State depends on it.
     keys_by: str | None = None
     #: Pipelines that feed this operator besides the one to the left of `|`.
     side_inputs: tuple[Pipeline, ...] = ()
-    #: Whether all inputs are alike, so that with several side inputs it needs no main one.
+    #: Whether all inputs are alike, so that with several side inputs it needs no main one. Such
+    #: a step puts the input's number in front of the tuple `md["via"]`.
     merges_inputs = False
+    #: Whether the output is one partition, named after this operator, since it regroups its input.
+    own_partition = False
     takes_input = True
     gives_output = True
 
@@ -82,6 +85,10 @@ class Operator(Chainable):
     def shape(self) -> Mapping[str, Any]:
         """The options that give stored state its meaning. A start that changes one is refused."""
         return {}
+
+    def placed_after(self, upstream: Pipeline) -> tuple[Pipeline | None, Operator]:
+        """What `upstream | self` is made of. May refuse, or take over the work of earlier steps."""
+        return upstream, self
 
     def close(self) -> None:
         """Let go of resources, after success or failure alike. Commits nothing."""
@@ -138,7 +145,8 @@ class Pipeline(Chainable):
                 f"the reader {operator!r} cannot follow {self.operator!r}; to join two streams, "
                 "write first | sp.union(second)"
             )
-        return Pipeline(operator, self, output)
+        upstream, placed = operator.placed_after(self)
+        return Pipeline(placed, upstream, output)
 
     def __repr__(self) -> str:
         return " | ".join(

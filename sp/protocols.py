@@ -99,9 +99,14 @@ class Step(Operator):
     sets_event_time: bool = False
     #: Whether a batch that comes out as long as it went in has its records in the same order.
     keeps_order: bool = False
+    #: The side inputs whose readers, if bounded, are read to their end before any other.
+    loads_first: tuple[int, ...] = ()
 
     def open(self, ctx: StepContext) -> None:
         self.ctx = ctx
+
+    def on_start(self) -> None:
+        """The journal has been replayed, and live input comes next."""
 
     def on_batch(self, data: Any, md: Metadata) -> None:
         """Handle a batch from the main input. If this raises, the whole batch has failed."""
@@ -115,7 +120,17 @@ class Step(Operator):
         """A timer is due. Timers fire between batches, earliest first."""
 
     def on_event_time(self, time: int) -> None:
-        """Event time has moved and its timers have fired. Later steps hear of it after this."""
+        """Event time has moved, or timers on it have fired. Later steps hear of it after this."""
+
+    def on_input_time(self) -> None:
+        """The event time of a `timed` partition has moved, or it has ended."""
+
+    def output_time(self, time: int) -> int:
+        """The event time that later steps hear of: no row emitted from now on is earlier."""
+        return time
+
+    def on_checkpoint(self) -> None:
+        """A commit comes next. Emit, or put in state, whatever is only in memory."""
 
     def on_resume(self) -> None:
         """Do the next slice of the work for which `ctx.call_again` was called."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-COUNTS = ("rows_in", "rows_out", "filtered", "late", "rejected", "held")
+COUNTS = ("rows_in", "rows_out", "filtered", "late", "rejected", "held", "ahead")
 
 
 class Counts:
@@ -15,6 +15,8 @@ class Counts:
     late: int
     rejected: int
     held: int
+    #: Rows so far ahead of the clock that they did not move event time. They are also processed.
+    ahead: int
 
     def __init__(self, **counts: int) -> None:
         for name in COUNTS:
@@ -55,7 +57,8 @@ class Report(Mapping[str, Counts]):
         shown = [
             column
             for column in COUNTS
-            if column not in ("late", "held") or any(getattr(c, column) for c in self.values())
+            if column not in ("late", "held", "ahead")
+            or any(getattr(c, column) for c in self.values())
         ]
         rows = [["step", *(column.removeprefix("rows_") for column in shown)]]
         rows += [[name, *(f"{getattr(c, col):,}" for col in shown)] for name, c in self.items()]

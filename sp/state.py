@@ -61,7 +61,7 @@ def _key_in(md: Md) -> Hashable:
 
 
 def _get(op: OpOrName, key: Hashable, unpickle: Unpickle | bool) -> Any:
-    found, inside = _find(op)
+    found, inside = find_step(op)
     slots, key, mode = state_of(found.node), canonical(key), _member(Unpickle, unpickle)
     if inside and mode is _AUTO:
         return slots.get(key)
@@ -87,7 +87,7 @@ def set(op: OpOrName, md: Md, data: T, *, pickle: Pickle | bool = _PORTABLE) -> 
                 return data
         except TypeError:
             pass
-    found, inside = _find(op)
+    found, inside = find_step(op)
     slots, pickled = state_of(found.node), bool(_member(Pickle, pickle))
     if inside:
         slots.set(key, data, pickled)
@@ -99,7 +99,7 @@ def set(op: OpOrName, md: Md, data: T, *, pickle: Pickle | bool = _PORTABLE) -> 
 def delete(op: OpOrName, md: Md = None) -> None:
     """Remove the slot, so that its next use starts from `state=`."""
     key = _key_in(md)
-    found, inside = _find(op)
+    found, inside = find_step(op)
     slots = state_of(found.node)
     if inside:
         slots.delete(key)
@@ -114,7 +114,7 @@ def _member(kind: type[T], value: Any) -> T:
         raise StateError(f"{value!r} is not a boolean or an sp.state.{kind.__name__}") from None
 
 
-def _find(op: OpOrName) -> tuple[Op, bool]:
+def find_step(op: OpOrName) -> tuple[Op, bool]:
     """The step, and whether the caller is inside its run's present batch."""
     if type(op) is Op:
         return op, op.engine.busy

@@ -1,12 +1,12 @@
 """`filter` and `where`: what passes goes on, and the rest to `["rejected"]`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from typing import Any, Unpack
 
 from sp import batches
 from sp.context import Metadata
-from sp.errors import DataError
+from sp.errors import DataError, PipelineError
 from sp.operators.functions.base import Function, FunctionStep, Options
 from sp.operators.functions.each import RecordStep, awaited_already
 from sp.protocols import Step
@@ -24,7 +24,7 @@ class Filter(FunctionStep):
     def on_batch(self, data: Any, md: Metadata) -> None:
         size = batches.count(data)
         mask = self._mask(self.for_batch(md, "data")(data), data, size)
-        _route(self, data, md, range(size), mask)
+        route(self, data, md, range(size), mask)
 
     def _mask(self, answer: Any, data: Any, size: int) -> list[Any]:
         for convert in ("to_list", "to_pylist", "tolist"):  # Series, Arrow and NumPy.
@@ -54,7 +54,7 @@ class Where(RecordStep):
 
     def on_batch(self, data: Any, md: Metadata) -> None:
         mask, positions = self.results(data, md, _passes)
-        _route(self, data, md, positions, mask)
+        route(self, data, md, positions, mask)
 
 
 def _passes(answer: Any) -> bool:
@@ -72,7 +72,7 @@ def _truth(item: Any) -> bool:
     raise DataError(f"a mask holds True or False for each record, not {item!r}")
 
 
-def _route(
+def route(
     step: Step, data: Any, md: Metadata, positions: Sequence[int], mask: Sequence[Any]
 ) -> None:
     ctx = step.ctx
@@ -88,12 +88,31 @@ def _route(
         ctx.emit(data if len(passed) == batches.count(data) else batches.take(data, passed), md)
 
 
-def filter(rule: Function, *, whole_batch: bool = False, **options: Unpack[Options]) -> Filter:
-    """Keep the records for which `rule(batch)`, a mask, is true.
+def filter(
+    rule: Function | str,
+    *,
+    whole_batch: bool = False,
+    values: Mapping[str, Any] | None = None,
+    **options: Unpack[Options],
+) -> Step:
+    """Keep the records for which a SQL condition, or the mask that `rule(batch)` gives, is true.
 
-    With `whole_batch=True`, one bool keeps or drops the batch.
+    `values` are bound to `:name` in the SQL. With `whole_batch=True`, a function's one bool keeps
+    or drops the batch.
+
+    >>> sizes = sp.read.from_iterable([{"size": 50}, {"size": 500}])
+    >>> sp.run(sizes | sp.filter("size > 100") | sp.write.to_variable("out")).variables["out"]
+    [{'size': 500}]
     """
-    return Filter(rule, whole_batch, options)
+    if not isinstance(rule, str):
+        if values is not None:
+            raise PipelineError("values= is for a SQL condition")
+        return Filter(rule, whole_batch, options)
+    if whole_batch or options.keys() - {"name"}:
+        raise PipelineError("a SQL condition takes only values= and name=")
+    from sp.operators.sql.condition import Condition
+
+    return Condition(rule, values, options.get("name"))
 
 
 def where(function: Function, **options: Unpack[Options]) -> Where:

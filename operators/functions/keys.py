@@ -42,7 +42,7 @@ class KeyBy(RecordStep):
     keeps_order = False
 
     def __init__(self, key: Key, options: Options) -> None:
-        self.keys_by = describe(key)
+        self.key, self.keys_by = key, describe(key)
         super().__init__(getter(key), options)
         if not callable(key):
             self.subject = self.keys_by

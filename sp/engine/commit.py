@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 def commit(engine: Engine) -> None:
     """Between two batches, so that positions, state and output are one consistent cut."""
-    engine.raise_if_failed()
+    _gather(engine)
     for writer in engine.writers:  # 1. Prepare: output is durable, but invisible.
         writer.prepare(engine.checkpoint + 1)
     engine.probe("prepared")
@@ -27,6 +27,20 @@ def commit(engine: Engine) -> None:
         engine.journal.restart(engine.checkpoint)
     engine.probe("acknowledged")
     engine.schedule_checkpoint()
+    engine.hooks.after_checkpoint()
+
+
+def _gather(engine: Engine) -> None:
+    """Bring whatever is only in memory, or on other threads, into state or to the writers."""
+    engine.raise_if_failed()
+    publishing, engine.publishing = engine.publishing, False  # None of this is a caller's answer.
+    for step in engine.steps:
+        engine.tasks.wait()
+        step.before_checkpoint()
+    engine.tasks.wait()
+    engine.publishing = publishing
+    engine.hooks.before_checkpoint()
+    engine.raise_if_failed()
 
 
 def recover(engine: Engine) -> None:

@@ -13,10 +13,12 @@ from sp.engine import graph, manifest
 from sp.engine.commit import commit
 from sp.engine.dead_letter_store import DeadLetterStore
 from sp.engine.failures import Failures
+from sp.engine.hooks import Hooks
 from sp.engine.node import Node
 from sp.engine.options import Options
 from sp.engine.reader_node import ReaderNode
 from sp.engine.step_node import StepNode
+from sp.engine.tasks import Tasks
 from sp.engine.threads import EventLoop, Gate, local, refuse_inside_step
 from sp.engine.writer_node import WriterNode
 from sp.errors import RunError
@@ -48,6 +50,8 @@ class Engine:
         self.running = self.finish_requested = self.closed = self.completed = False
         self.error: BaseException | None = None
         self.error_seen = False
+        #: The thread of the loop.
+        self.driver: int | None = None
         #: The outage that a stop did not wait out. With a folder, that is no failure.
         self.unwaited_outage: Exception | None = None
         self.variables: dict[str, Callable[[], Any]] = {}
@@ -69,6 +73,7 @@ class Engine:
         saved = manifest.load(folder.store)
         self.checkpoint: int = saved["checkpoint"]
         entries = manifest.match(vertices, saved["steps"], folder.store)
+        self.hooks, self.tasks = Hooks(saved), Tasks(self)
         self.cache = Cache(folder.store, options.state_cache, self.attend)
         self.failures, self.dead_letters = Failures(self), DeadLetterStore(self, saved)
         self.nodes: dict[str, Node[Operator]] = {}
@@ -144,10 +149,12 @@ class Engine:
         """Do all that waits between two batches, earlier steps first, committing as needed."""
         self.raise_if_failed()
         while not (self.may_park and self.stop_requested.is_set()):
-            if not any(step.work() for step in self.steps):
-                self.make_room()
+            if not (self.tasks.deliver() or any(step.work() for step in self.steps)):
                 self.attention = False
-                return
+                self.make_room()  # Steps may emit before a commit, and so leave more to do.
+                if not self.attention:
+                    return
+                continue
             self.changed = True
             self.probe("batch")
             self.make_room()
@@ -156,7 +163,9 @@ class Engine:
     def make_room(self) -> None:
         # A checkpoint would drop the journal's remaining entries, and the first run needed none.
         if not self.replaying and (
-            self.checkpoint_requested or self.checkpoint_is_due() or self.cache.crowded()
+            self.checkpoint_requested
+            or (self.checkpoint_is_due() and not self.tasks.open)
+            or self.cache.crowded()
         ):
             commit(self)
         self.cache.trim()
@@ -176,6 +185,7 @@ class Engine:
             {
                 "checkpoint": self.checkpoint,
                 "steps": {name: node.saved() for name, node in self.nodes.items()},
+                "marker": self.hooks.marker,
                 "dead_letters": self.dead_letters.saved(),
             }
         )
@@ -205,6 +215,11 @@ class Engine:
         self.due = ALWAYS
         self.wakeup.set()
 
+    def wait_until_done(self, timeout: float | None = None) -> bool:
+        if threading.get_ident() == self.driver and not self.done.is_set():
+            raise RunError("a hook cannot wait for its own run to end")
+        return self.done.wait(timeout)
+
     def lost_its_work(self) -> bool:
         """Whether a bounded run ended early, with no folder to carry on from."""
         return self.bounded and not (self.durable or self.completed)
@@ -215,7 +230,8 @@ class Engine:
 
     def raise_once_closed(self) -> None:
         """Raise the failure when the folder is free, so that the caller can start again."""
-        self.done.wait()
+        if threading.get_ident() != self.driver:  # Or this is the on_start hook.
+            self.done.wait()
         self.error_seen = True
         self.raise_if_failed()
         self.raise_if_closed()

@@ -104,7 +104,7 @@ class DeadLetterStore:
 
 
 def _shown(batch: Any, is_batch: bool) -> Any:
-    return batch if is_batch else batches.records(batch)[0]
+    return batch if is_batch else batches.exact_records(batch)[0]
 
 
 def _size(stored: list[Any]) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import reprlib
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from sp import batches
@@ -35,13 +36,14 @@ class Failures:
     ) -> None:
         engine = self._engine
         position = self.position(node, data, md, index)
+        failed = data if index is None else batches.take(data, [index])
         goes_on = self._on_error == "dead_letter" or (engine.publishing and not self._on_error)
         if not goes_on or isinstance(error, CheckpointError):
-            self.halt_at(node, error, position)
-        failed = data if index is None else batches.take(data, [index])
+            self.halt_at(node, error, position, failed)
         node.counts.rejected += batches.count(failed)
         letter = DeadLetter(node.name, f"{type(error).__name__}: {error}", failed, position)
         self._keep(node, letter, md, side, index is None)
+        engine.hooks.error(error, node, failed)
         if engine.publishing and engine.raised is None:
             error.add_note(f"in step {node.name!r}, {_on(position)}; it is now a dead letter")
             engine.raised, engine.attention = error, True
@@ -58,10 +60,22 @@ class Failures:
                 f'{reason}. To carry on past such records, wire the ["rejected"] output or pass '
                 'on_error="dead_letter"'
             )
-            self.halt_at(node, error, position)
+            self.halt_at(node, error, position, [data])
         else:
             node.counts.rejected += 1
             self._keep(node, DeadLetter(node.name, reason, [data], position), md, node.side, False)
+            self._engine.hooks.error(DataError(reason), node, [data])
+
+    def late(self, node: Node[Operator], data: Any, md: Metadata, indices: Sequence[int]) -> None:
+        node.counts.late += len(indices)
+        rows = batches.snapshot(batches.take(data, indices))
+        if (send := node.output("late")) is not None:
+            send(rows, {name: value for name, value in md.items() if name != "offsets"})
+            return
+        reason = 'it came late; allow more lateness=, or wire the ["late"] output'
+        for index, record in zip(indices, batches.exact_records(rows), strict=True):
+            letter = DeadLetter(node.name, reason, [record], self.position(node, data, md, index))
+            self._keep(node, letter, md, None, False)  # A replay would only be later still.
 
     def refuse(self, node: Node[Operator], reason: str, record: Any) -> None:
         if self._on_error != "dead_letter":
@@ -73,9 +87,12 @@ class Failures:
         position = {"partition": None, "offset": None}
         self._keep(node, DeadLetter(node.name, reason, [record], position), position, None, False)
 
-    def halt_at(self, node: Node[Operator], error: Exception, position: Metadata) -> NoReturn:
+    def halt_at(
+        self, node: Node[Operator], error: Exception, position: Metadata, data: Any = None
+    ) -> NoReturn:
         error.add_note(f"in step {node.name!r}, {_on(position)}")
         self._engine.abort(error)
+        self._engine.hooks.error(error, node, data)
         raise Halt
 
     def position(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -11,7 +12,9 @@ from sp.clock import ALWAYS
 from sp.engine import manifest
 from sp.engine.commit import commit, recover
 from sp.engine.core import Engine
+from sp.engine.partitions import is_bounded
 from sp.engine.publishing import replay_journal
+from sp.engine.reader_node import ReaderNode
 from sp.units import SECOND
 
 log = logging.getLogger("sp")
@@ -23,17 +26,16 @@ def drive(engine: Engine, on_open: Callable[[], None], on_close: Callable[[], No
     """Never raises: a failure is left in `engine.error`."""
     opened = ExitStack()
     try:
+        engine.driver = threading.get_ident()
         engine.turn(partial(_start, engine, opened, on_open))
+        tables = _read_first(engine)
+        _read(
+            engine, tables, lambda: all(r.ended for r in tables) or any(r.is_down for r in tables)
+        )
+        engine.hooks.call("on_start")
         engine.running = True
         engine.started.set()
-        pause = _QUICKEST_POLL
-        while not (engine.stop_requested.is_set() or _input_has_ended(engine)):
-            engine.wakeup.clear()
-            if engine.turn(partial(_read_each, engine)):
-                pause = _QUICKEST_POLL
-            elif not (engine.stop_requested.is_set() or _input_has_ended(engine)):
-                engine.wakeup.wait(_time_to_sleep(engine, pause))
-                pause = min(pause * 1.5, _SLOWEST_POLL)
+        _read(engine, engine.readers, partial(_input_has_ended, engine))
         engine.turn(partial(_end, engine))
     except BaseException as error:
         engine.abort(error)
@@ -44,6 +46,26 @@ def drive(engine: Engine, on_open: Callable[[], None], on_close: Callable[[], No
         engine.started.set()
 
 
+def _read_first(engine: Engine) -> list[ReaderNode]:
+    """The bounded readers of tables that other input would have to wait for."""
+    sides = (step.inputs[index + 1] for step in engine.steps for index in step.operator.loads_first)
+    names = {
+        v.name for edge in sides if is_bounded(edge.source) for v in edge.source.vertex.readers
+    }
+    return [reader for reader in engine.readers if reader.name in names]
+
+
+def _read(engine: Engine, readers: list[ReaderNode], is_done: Callable[[], bool]) -> None:
+    pause = _QUICKEST_POLL
+    while not (engine.stop_requested.is_set() or is_done()):
+        engine.wakeup.clear()
+        if engine.turn(partial(_read_each, engine, readers)):
+            pause = _QUICKEST_POLL
+        elif not (engine.stop_requested.is_set() or is_done()):
+            engine.wakeup.wait(_time_to_sleep(engine, pause))
+            pause = min(pause * 1.5, _SLOWEST_POLL)
+
+
 def _start(engine: Engine, opened: ExitStack, on_open: Callable[[], None]) -> None:
     for node in reversed(engine.nodes.values()):  # A node's edges need its consumers open.
         with node.blamed("opening"):
@@ -52,21 +74,30 @@ def _start(engine: Engine, opened: ExitStack, on_open: Callable[[], None]) -> No
     for writer in engine.writers:
         opened.callback(writer.pending.close)
     on_open()
+    engine.hooks.call("on_setup")
     recover(engine)
+    engine.hooks.recover()
     replay_journal(engine)
     for reader in engine.readers:
         if reader.polled:
             reader.poll(read=False)
+    engine.now = engine.clock.wall()
+    for step in engine.steps:
+        step.start()
     commit(engine)
     engine.catch_up(engine.clock.wall())
 
 
-def _read_each(engine: Engine) -> bool:
+def _read_each(engine: Engine, readers: list[ReaderNode]) -> bool:
     """Give every reader one batch's worth of time. Say whether any had one."""
     engine.may_park = engine.durable
     engine.make_room()
+    if engine.attention or engine.tasks.inbox:
+        engine.settle()
+    if engine.tasks.open and engine.checkpoint_is_due():
+        return False  # More input would bring more tasks, and the commit would never come.
     any_read = False
-    for reader in engine.readers:
+    for reader in readers:
         engine.catch_up(engine.clock.wall())
         if reader.polled and not engine.stop_requested.is_set():
             if reader.poll():
@@ -110,6 +141,8 @@ def _end(engine: Engine) -> None:
                 writer.end()
     commit(engine)
     engine.closed, engine.due = True, ALWAYS
+    if engine.completed:
+        engine.hooks.call("on_finish")
 
 
 def _close(engine: Engine, opened: ExitStack) -> None:
@@ -117,6 +150,8 @@ def _close(engine: Engine, opened: ExitStack) -> None:
         if engine.durable and engine.error and engine.error is engine.unwaited_outage:
             log.warning("stopped while %s; the next start publishes what is pending", engine.error)
             engine.error = None
+        if engine.error is not None:
+            engine.hooks.error(engine.error, None, None)
         try:
             with ExitStack() as rest:
                 rest.callback(engine.folder.close)
@@ -125,7 +160,8 @@ def _close(engine: Engine, opened: ExitStack) -> None:
                 if engine.durable:
                     rest.callback(_show_last_checkpoint, engine)
                 rest.callback(engine.event_loop.close)
-                opened.close()
+                rest.callback(opened.close)
+                engine.hooks.call("on_teardown")
         except Exception as error:
             engine.abort(error)
 

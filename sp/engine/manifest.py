@@ -48,7 +48,7 @@ def match(graph: list[Vertex], saved: dict[str, Entry], store: Store) -> dict[st
     free = (number for number in count(1) if number not in used)
     return {
         name: (
-            saved[name] | description
+            _carried_over(saved[name], description)
             if name in saved and saved[name]["kind"] == description["kind"]
             else {"id": next(free), "scopes": [], **description}
         )
@@ -56,10 +56,16 @@ def match(graph: list[Vertex], saved: dict[str, Entry], store: Store) -> dict[st
     }
 
 
+def _carried_over(saved: Entry, description: Entry) -> Entry:
+    """A step that holds nothing may change its shape, and then starts its time and notes anew."""
+    outdated = () if saved["shape"] == description["shape"] else ("notes", "event_time", "released")
+    return {name: value for name, value in saved.items() if name not in outdated} | description
+
+
 def _describe(vertex: Vertex) -> Entry:
     shape = dict(vertex.operator.shape())
     if vertex.operator.gives_output and "key" not in shape:
-        shape["key"] = ", ".join(vertex.keyed_by) or None
+        shape["key"] = ", ".join(filter(None, vertex.keyed_by)) or None
     return {"kind": vertex.operator.kind, "shape": shape, "stateful": vertex.operator.stateful}
 
 

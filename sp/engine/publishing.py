@@ -23,8 +23,10 @@ _INPUT, _SET, _DELETE = range(3)
 def publisher(engine: Engine, reader: ReaderNode) -> Callable[[Any], Any]:
     """`Engine.turn` written out, since every further call would add a twentieth to its cost."""
     callback, edge = str(reader.operator.callback), reader.edges[None]
-    journal = None if engine.journal is None else engine.journal.appender(
-        _INPUT, callback, engine.request_checkpoint
+    journal = (
+        None
+        if engine.journal is None
+        else engine.journal.appender(_INPUT, callback, engine.request_checkpoint)
     )
     wall, wait, unlock = engine.clock.wall, engine.gate.wait, engine.gate.lock.release
     # Only a loop with something to read could keep the lock from a publisher.

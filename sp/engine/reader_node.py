@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from sp.context import PartitionStatus
@@ -104,18 +105,25 @@ class ReaderNode(Node[Reader]):
     def end(self) -> None:
         self.ended = self.engine.attention = True
 
-    def statuses(self) -> dict[str, PartitionStatus]:
-        if (callback := self.operator.callback) is not None:
-            return {callback: "ended" if self.ended else "caught up"}
-        if not self._next_listing:
-            return {self.name: "ended" if self.ended else "behind"}
-        return {partition: self._status(partition) for partition in self._assigned}
+    def partition_names(self) -> Iterable[str]:
+        """A reader that has not listed its partitions yet stands in for them."""
+        if self.operator.callback is not None:
+            return [self.operator.callback]
+        return self._assigned if self._next_listing else [self.name]
 
-    def _status(self, partition: str) -> PartitionStatus:
-        if self.ended or self._assigned[partition]:
+    def status(self, partition: str) -> PartitionStatus:
+        if self.ended or self._assigned.get(partition):
             return "ended"
-        connected = not self._backoff.failing
-        return "caught up" if connected and self.operator.lag(partition) == 0 else "behind"
+        if self.operator.callback is not None:
+            return "caught up"
+        if partition not in self._assigned:
+            return "ended" if self._next_listing else "unknown"
+        lag = None if self._backoff.failing else self.operator.lag(partition)
+        return "unknown" if lag is None else "behind" if lag else "caught up"
+
+    @property
+    def is_down(self) -> bool:
+        return self._backoff.failing
 
     def acknowledge(self) -> None:
         if not (self._unacknowledged and self.durable):

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine, Hashable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, TypeVar, cast
 
-from sp.clock import NEVER
-from sp.context import Emit, Metadata, PartitionStatus
+from sp import batches
+from sp.clock import ALWAYS, NEVER
+from sp.context import Emit, Metadata, TimersOn
 from sp.engine import manifest
 from sp.engine.node import Node
-from sp.engine.reader_node import ReaderNode
+from sp.engine.partitions import Partitions, is_bounded
+from sp.engine.threads import awaited_by, local
 from sp.protocols import Step
 from sp.storage.buffers import Buffers
 from sp.storage.expiry import Expiry
 from sp.storage.slots import Slots
-from sp.storage.timers import Timers
+from sp.storage.timers import Timer, Timers
 
 T = TypeVar("T")
 #: How many timers fire, or slots expire, before a checkpoint gets its chance.
@@ -25,12 +28,13 @@ _SLICE = 1000
 class Op(dict[str, Any]):
     """The `op` that a user's function gets."""
 
-    __slots__ = ("engine", "node", "push", "slots", "touched")
+    __slots__ = ("engine", "node", "offered", "push", "slots", "touched")
 
     def __init__(self, node: StepNode) -> None:
         super().__init__(name=node.name, kind=node.operator.kind)
         self.node, self.engine = node, node.engine
         self.push: Emit | None = None
+        self.offered: dict[str, Any] = {}
         self.slots: Slots | None = None
         #: The slots that `sp.state` may use with no further bookkeeping.
         self.touched: dict[Hashable, Any] = {}
@@ -49,6 +53,13 @@ class StepNode(Node[Step]):
         self._adopted: dict[str, bytes | None] = {}
         self._ended_sides: set[int] = set()
         self._told_of_end = False
+        self.notes: dict[str, Any] = self.entry.setdefault("notes", {})
+        self.upstream = Partitions(self)
+        self.partitions, self.partition = self.upstream.all, self.upstream.of
+        self._input_times: list[tuple[int | None, bool]] = []
+        self._posts: int = self.entry.get("posts", 0)
+        self._fired = False
+        self._announced: int | None = self.entry.get("announced")
         self.operator.open(self)
 
     def receiver(self, index: int) -> Emit:
@@ -65,9 +76,13 @@ class StepNode(Node[Step]):
     def now(self) -> int:
         return self.engine.now
 
-    def reject(self, reason: str, data: Sequence[Any], md: Metadata, index: int) -> None:
+    def reject(self, reason: str, data: Any, md: Metadata, index: int) -> None:
         position = self.engine.failures.position(self, data, md, index)
-        self.engine.failures.reject(self, reason, data[index], position, md)
+        (record,) = batches.exact_records(batches.take(data, [index]))
+        self.engine.failures.reject(self, reason, record, position, md)
+
+    def late(self, data: Any, md: Metadata, indices: Sequence[int]) -> None:
+        self.engine.failures.late(self, data, md, indices)
 
     def slots(
         self,
@@ -93,23 +108,39 @@ class StepNode(Node[Step]):
         return slots
 
     def buffers(self, scope: str) -> Buffers:
-        return Buffers(self.engine.cache, manifest.prefix(self.entry, scope))
+        return Buffers(self.engine.cache, manifest.prefix(self.entry, scope), self.name)
 
-    def timers(self, on: Literal["clock", "event time"]) -> Timers:
+    def timers(self, on: TimersOn) -> Timers:
         if on not in self._timers:
-            on_set = {"clock": self.engine.due_by, "event time": self._on_event_timer}[on]
+            on_set = self.engine.due_by if on == "clock" else self._on_event_timer
             self._timers[on] = self._new_timers(f"{on} timers", on_set)
         return self._timers[on]
 
     def _new_timers(self, scope: str, on_set: Callable[[int], None]) -> Timers:
-        return Timers(self.engine.cache, manifest.prefix(self.entry, scope), on_set)
+        return Timers(
+            self.engine.cache, manifest.prefix(self.entry, scope), on_set, self._count_post
+        )
+
+    def _count_post(self) -> int:
+        self._posts += 1
+        return self._posts
 
     def _on_event_timer(self, time: int) -> None:
         if self.event_time is not None and time <= self.event_time:
             self.engine.attend()
 
     def on_push(self, push: Emit) -> None:
-        self.handle.push = push
+        def route(data: Any, md: Metadata) -> None:
+            engine = self.engine
+            if engine in (local.seat.engine, awaited_by.get()) and not engine.tasks.has_any(self):
+                push(data, md)
+            else:
+                engine.tasks.hand_in(self, batches.snapshot(data), dict(md))
+
+        self.handle.push = route
+
+    def offer(self, name: str, service: Any) -> None:
+        self.handle.offered[name] = service
 
     def advance(self, time: int) -> None:
         if self.event_time is None or time > self.event_time:
@@ -120,9 +151,25 @@ class StepNode(Node[Step]):
         times = [edge.source.released for edge in self.inputs if not edge.source.ended]
         return None if None in times else min(cast(list[int], times), default=None)
 
-    def partitions(self) -> Mapping[str, PartitionStatus]:
-        readers = (cast(ReaderNode, self.engine.nodes[v.name]) for v in self.vertex.readers)
-        return {name: status for reader in readers for name, status in reader.statuses().items()}
+    def side_is_bounded(self, index: int | None) -> bool:
+        return is_bounded(self.inputs[0 if index is None else index + 1].source)
+
+    def start(self) -> None:
+        with self.between_batches("starting"):
+            self.operator.on_start()
+
+    def before_checkpoint(self) -> None:
+        with self.between_batches("before a checkpoint"):
+            self.operator.on_checkpoint()
+
+    @contextmanager
+    def between_batches(self, doing: str) -> Iterator[None]:
+        self.side = None
+        try:
+            with self.blamed(doing):
+                yield
+        finally:
+            self.side = 0
 
     def call_again(self) -> None:
         self._parked = self.engine.attention = True
@@ -143,7 +190,7 @@ class StepNode(Node[Step]):
             return (
                 self._expire()
                 or self._resume()
-                or self._fire("clock", self.engine.now)
+                or self._fire(self._next_on_clock)
                 or self._follow_event_time()
                 or self._follow_ends()
             )
@@ -170,27 +217,44 @@ class StepNode(Node[Step]):
         self.operator.on_resume()
         return True
 
-    def _fire(self, on: str, until: int | None) -> bool:
-        timers = self._timers.get(on)
-        if timers is None or until is None:
-            return False
+    def _fire(self, next_due: Callable[[], Timer | None]) -> bool:
         for fired in range(_SLICE):
-            if self._parked or (timer := timers.pop(until)) is None:
+            if self._parked or (timer := next_due()) is None:
                 return fired > 0
-            if on == "event time":
-                self.advance(timer[1])  # Only the end of the input fires timers ahead of time.
             self.operator.on_timer(*timer)
         return True
 
+    def _next_on_clock(self) -> Timer | None:
+        timers = self._timers.get("clock")
+        return timers.pop(self.engine.now) if timers else None
+
+    def _next_on_event_time(self) -> Timer | None:
+        timers, expiries = self._timers.get("event time"), self._timers.get("expiry")
+        reached = ALWAYS if self.event_time is None else self.event_time
+        first = timers.earliest() if timers else None
+        is_due = first is not None and (first <= reached or self._inputs_ended())
+        timer = expiries.pop(first if is_due else reached) if expiries else None  # type: ignore[arg-type]
+        if timer is None and is_due:
+            timer = timers.pop(NEVER)  # type: ignore[union-attr]
+        if timer is not None:
+            self._fired = True
+            self.advance(timer[1])  # Only the end of the input fires timers ahead of time.
+        return timer
+
     def _follow_event_time(self) -> bool:
-        if not self.operator.sets_event_time and (time := self.input_time()) is not None:
-            self.advance(time)
-        if self._fire("event time", NEVER if self._inputs_ended() else self.event_time):
+        if not self.operator.sets_event_time:
+            if (time := self.input_time()) is not None:
+                self.advance(time)
+        elif (times := self.upstream.times()) != self._input_times:
+            self._input_times = times
+            self.operator.on_input_time()
+        if self._timers and self._fire(self._next_on_event_time):
             return True
-        if self.event_time is None or self.event_time == self.released:
+        if self.event_time is None or (self.event_time == self._announced and not self._fired):
             return False
         # Later steps only work once this one has nothing left, so they see the time last.
-        self.released = self.event_time
+        self._announced, self._fired = self.event_time, False
+        self.released = self.operator.output_time(self.event_time)
         self.operator.on_event_time(self.event_time)
         return True
 
@@ -203,6 +267,9 @@ class StepNode(Node[Step]):
                 self._ended_sides.add(index)
                 self.operator.on_side_end(index)
                 return True
+        if self.engine.tasks.has_any(self) and self._inputs_ended():
+            self.engine.tasks.wait()
+            return True
         if not self._told_of_end and self._inputs_ended():
             self._told_of_end = True
             self.operator.on_end()
@@ -213,6 +280,8 @@ class StepNode(Node[Step]):
     def saved(self) -> manifest.Entry:
         return super().saved() | {
             "event_time": self.event_time,
+            "announced": self._announced,
+            "posts": self._posts,
             "parked": self._parked,
             "adopted": self._adopted,
         }

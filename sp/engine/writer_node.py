@@ -35,7 +35,7 @@ class WriterNode(Node[Writer]):
         return self.operator.write
 
     def on_raise(self, error: Exception, data: Any, md: Metadata, side: int) -> None:
-        self.engine.failures.halt_at(self, error, md)
+        self.engine.failures.halt_at(self, error, md, data)
 
     def request_checkpoint(self) -> None:
         self.engine.request_checkpoint()

@@ -87,7 +87,7 @@ class Run:
         self._waiters += 1
         try:
             with stopping_on_signals(registry.request_stops):
-                ended = self.engine.done.wait(timeout)
+                ended = self.engine.wait_until_done(timeout)
         finally:
             self._waiters -= 1
         if ended:
@@ -115,7 +115,7 @@ class Run:
 
     def _join(self) -> None:
         self._waiters += 1
-        self.engine.done.wait()
+        self.engine.wait_until_done()
         if not self.engine.error_seen:
             self.engine.error_seen = True
             self.engine.raise_if_failed()

@@ -12,6 +12,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from sp import clock
+from sp.engine import hooks
 from sp.engine.threads import local, refuse_inside_step
 from sp.errors import RunError
 
@@ -97,13 +98,14 @@ def request_stops() -> None:
 
 
 def teardown() -> None:
-    """Stop every run of this process. Their variables can still be read."""
+    """Stop every run of this process and forget the hooks. Variables can still be read."""
     refuse_inside_step("teardown")
     runs = list(live)
     request_stops()
     for run in runs:
-        run.engine.done.wait()
+        run.engine.wait_until_done()
     callbacks.clear()
+    hooks.registered.clear()
     for run in runs:
         run.stop()
 

@@ -7,16 +7,23 @@ from typing import Any
 from sp import portable
 from sp.storage import keys
 from sp.storage.cache import Cache
+from sp.storage.slots import pack_for
 from sp.storage.store import Changes, after
 
 _REPORT_EVERY = 1 << 16
+#: A subkey has 128 bits, which hold a time and a number to tell rows of that time apart.
+_ZERO = 1 << 127
+
+
+def _ordered(subkey: int) -> bytes:
+    return (subkey + _ZERO).to_bytes(16)
 
 
 class Buffers:
     """Values are packed as they are put, so later changes to them are not saved."""
 
-    def __init__(self, cache: Cache, prefix: bytes) -> None:
-        self._cache, self._prefix = cache, prefix
+    def __init__(self, cache: Cache, prefix: bytes, owner: str = "") -> None:
+        self._cache, self._prefix, self._owner = cache, prefix, owner
         self._changes: Changes = {}
         #: For each key's prefix, the sorted addresses of its unsaved values.
         self._added: dict[bytes, list[bytes]] = {}
@@ -25,15 +32,23 @@ class Buffers:
 
     def put(self, key: Hashable, subkey: int, value: Any, pickle: bool = False) -> None:
         prefix = keys.address(self._prefix, key)
-        address = prefix + keys.ordered(subkey)
-        packed = portable.pack_pickled(value) if pickle else portable.pack(value)
+        address = prefix + _ordered(subkey)
+        packed = pack_for(self._owner, value, pickle)
         if self._changes.get(address) is None:
             insort(self._added.setdefault(prefix, []), address)
         self._change(address, packed)
 
+    def get(self, key: Hashable, subkey: int) -> Any:
+        """A copy of the value, or `None`."""
+        address = keys.address(self._prefix, key) + _ordered(subkey)
+        packed = (
+            self._changes[address] if address in self._changes else self._cache.store.get(address)
+        )
+        return None if packed is None else portable.unpack(packed)
+
     def delete(self, key: Hashable, subkey: int) -> None:
         prefix = keys.address(self._prefix, key)
-        address = prefix + keys.ordered(subkey)
+        address = prefix + _ordered(subkey)
         if self._changes.get(address) is not None:
             added = self._added[prefix]
             del added[bisect_left(added, address)]
@@ -44,8 +59,8 @@ class Buffers:
     ) -> list[tuple[int, Any]]:
         """The first `(subkey, value)` pairs from `start` up to but not including `stop`."""
         prefix = keys.address(self._prefix, key)
-        low = prefix if start is None else prefix + keys.ordered(start)
-        high = after(prefix) if stop is None else prefix + keys.ordered(stop)
+        low = prefix if start is None else prefix + _ordered(start)
+        high = after(prefix) if stop is None else prefix + _ordered(stop)
         added = self._added.get(prefix, [])
         first = bisect_left(added, low)
         found = {at: self._changes[at] for at in added[first : first + limit] if at < high}
@@ -57,7 +72,7 @@ class Buffers:
                 break
             low = page[-1][0] + b"\0"
         return [
-            (keys.from_ordered(address[len(prefix) :]), portable.unpack(packed))
+            (int.from_bytes(address[len(prefix) :]) - _ZERO, portable.unpack(packed))
             for address, packed in sorted(found.items())[:limit]
             if packed is not None
         ]

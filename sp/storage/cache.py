@@ -1,40 +1,14 @@
 """One memory budget over all of a run's state."""
 
-import sys
-from collections import deque
-from collections.abc import Callable, Collection
-from itertools import islice
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Protocol
 
 from sp.storage.store import Changes, Store
-
-_SAMPLE = 3
 
 
 def weight(entries: int, packed_bytes: int, swelling: float = 4) -> int:
     """Roughly the memory of live values, judged by their packed size."""
     return 160 * entries + int(swelling * packed_bytes)
-
-
-def live_size(value: Any, depth: int = 4) -> int:
-    """Roughly the bytes that a value takes, from a few of its items."""
-    size = sys.getsizeof(value)
-    if isinstance(value, dict):
-        items: Collection[Any] = value.values()
-    elif isinstance(value, list | tuple | set | frozenset | deque):
-        items = value
-    elif fields := getattr(value, "__struct_fields__", None):
-        items = [getattr(value, field) for field in fields]
-    else:
-        items = (
-            [vars(value)]
-            if hasattr(value, "__dataclass_fields__") and hasattr(value, "__dict__")
-            else ()
-        )
-    if not (items and depth):
-        return size
-    sample = list(islice(items, 2 * _SAMPLE if len(items) <= 2 * _SAMPLE else _SAMPLE))
-    return size + sum(live_size(item, depth - 1) for item in sample) * len(items) // len(sample)
 
 
 class Cached(Protocol):

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from sp import portable
 from sp.errors import StateError
+from sp.sizes import live_size
 from sp.storage import keys
-from sp.storage.cache import Cache, live_size, weight
+from sp.storage.cache import Cache, weight
 from sp.storage.store import Changes, after
 
 if TYPE_CHECKING:
@@ -76,6 +77,13 @@ class Slots:
     def delete(self, key: Hashable) -> None:
         self.set(key, ABSENT)
 
+    def take(self, key: Hashable) -> Any:
+        """Delete the slot, and return its value or `ABSENT`."""
+        key, value = self._find(key)
+        if value is not ABSENT:
+            self.set(key, ABSENT)
+        return value
+
     def claim(self, key: Hashable) -> tuple[Hashable, Any]:
         """Bring a slot into `touched`; return its key there and its value or a new initial one."""
         if type(key) not in keys.PLAIN:
@@ -128,12 +136,7 @@ class Slots:
         return None if value is ABSENT else self.pack_value(value, key in self.pickled)
 
     def pack_value(self, value: Any, pickle: bool) -> bytes:
-        pickle = pickle or self._pickle_all
-        try:
-            return portable.pack_pickled(value) if pickle else portable.pack(value)
-        except StateError as error:
-            advice = "" if pickle else "; give the step pickle=True to store any object"
-            raise StateError(f"cannot save the state of {self._owner!r}: {error}{advice}") from None
+        return pack_for(self._owner, value, pickle or self._pickle_all)
 
     def _find(self, key: Hashable) -> tuple[Hashable, Any]:
         key = keys.canonical(key)
@@ -223,6 +226,14 @@ class Slots:
         self.touched.clear()
         self.pickled.clear()
         self._young, self._old, self._all_cached = {}, {}, False
+
+
+def pack_for(owner: str, value: Any, pickle: bool) -> bytes:
+    try:
+        return portable.pack_pickled(value) if pickle else portable.pack(value)
+    except StateError as error:
+        advice = "" if pickle else "; give the step pickle=True to store any object"
+        raise StateError(f"cannot save the state of {owner!r}: {error}{advice}") from None
 
 
 def _copier(initial: Any) -> Callable[[], Any]:

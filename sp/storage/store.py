@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import weakref
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
@@ -114,6 +115,7 @@ class ScratchStore:
 
     def __init__(self) -> None:
         self._entries: dict[bytes, bytes] = {}
+        self._ordered: list[bytes] | None = None
         self._size = 0
         self._spilled: RocksStore | None = None
 
@@ -123,12 +125,17 @@ class ScratchStore:
     def scan(self, start: bytes, stop: bytes, limit: int) -> list[tuple[bytes, bytes]]:
         if self._spilled:
             return self._spilled.scan(start, stop, limit)
-        return sorted(entry for entry in self._entries.items() if start <= entry[0] < stop)[:limit]
+        if self._ordered is None:
+            self._ordered = sorted(self._entries)
+        first = bisect_left(self._ordered, start)
+        last = min(bisect_left(self._ordered, stop), first + limit)
+        return [(address, self._entries[address]) for address in self._ordered[first:last]]
 
     def write(self, changes: Changes) -> None:
         if self._spilled:
             self._spilled.write(changes)
             return
+        self._ordered = None
         for address, value in changes.items():
             if (old := self._entries.pop(address, None)) is not None:
                 self._size -= len(address) + len(old)

@@ -2,21 +2,35 @@
 
 import heapq
 from collections.abc import Callable, Hashable
+from typing import Any
 
 from sp import portable
+from sp.errors import StateError
 from sp.storage import keys
-from sp.storage.cache import Cache, weight
+from sp.storage.cache import Cache
 from sp.storage.store import Changes, after
 
-_PAGE = 1024
+#: A key, a time and a tag.
+Timer = tuple[Hashable, int, Any]
+_PAGE, _ENTRY_BYTES = 1024, 240
+#: Sorts after every key and tag, but for -1 and -1, which it begins with.
+_POSTED = b"\xff\xff"
 
 
 class Timers:
     """A timer is its key, time and tag: setting the same one twice makes one."""
 
-    def __init__(self, cache: Cache, prefix: bytes, on_set: Callable[[int], None]) -> None:
+    def __init__(
+        self,
+        cache: Cache,
+        prefix: bytes,
+        on_set: Callable[[int], None],
+        count: Callable[[], int] | None = None,
+    ) -> None:
         self._cache, self._prefix, self._on_set = cache, prefix, on_set
+        self._count = count
         self._changes: Changes = {}
+        self._bytes = 0
         self._known: dict[bytes, bytes] = {}
         self._heap: list[bytes] = []
         #: Stored timers from this address on are not in `_known`; `None` when there are none.
@@ -24,8 +38,25 @@ class Timers:
         cache.members.append(self)
 
     def set(self, key: Hashable, time: int, tag: Hashable = None) -> None:
-        address = self._address(key, time, tag)
         payload = portable.pack([tag] if key is keys.OWN else [tag, key])
+        self._add(self._address(key, time, tag), time, payload)
+
+    def post(self, time: int, value: Any, rank: int = 0, pickle: bool = False) -> None:
+        """A timer of the step's own key whose tag is any value, which sorts rows by their time.
+
+        Those of one time fire after the others, by `rank` and then in the order posted.
+        """
+        assert self._count is not None
+        address = (
+            self._prefix + keys.ordered(time) + _POSTED + (rank << 64 | self._count()).to_bytes(9)
+        )
+        try:
+            payload = portable.pack_pickled([value]) if pickle else portable.pack([value])
+        except StateError as error:
+            raise StateError(f"cannot keep a row: {error}; pickle=True keeps any object") from None
+        self._add(address, time, payload)
+
+    def _add(self, address: bytes, time: int, payload: bytes) -> None:
         self._change(address, payload)
         if address not in self._known:
             heapq.heappush(self._heap, address)
@@ -47,7 +78,7 @@ class Timers:
                 return keys.from_ordered(heap[0][len(self._prefix) :]) if heap else None
             self._read_page(self._unread)
 
-    def pop(self, until: int) -> tuple[Hashable, int, Hashable] | None:
+    def pop(self, until: int) -> Timer | None:
         """Take out the first timer, if its time is no later than `until`."""
         time = self.earliest()
         if time is None or time > until:
@@ -62,7 +93,8 @@ class Timers:
 
     def _change(self, address: bytes, payload: bytes | None) -> None:
         self._changes[address] = payload
-        if len(self._changes) % _PAGE == 0:
+        before, self._bytes = self._bytes, self._bytes + _ENTRY_BYTES + len(payload or b"")
+        if before >> 18 != self._bytes >> 18:
             self._cache.on_growth()
 
     def _read_page(self, start: bytes) -> None:
@@ -74,11 +106,11 @@ class Timers:
                 heapq.heappush(self._heap, address)
 
     def touched_weight(self) -> int:
-        return len(self._changes) * weight(1, 40)
+        return self._bytes
 
     def flush(self, changes: Changes) -> None:
         changes.update(self._changes)
-        self._changes = {}
+        self._changes, self._bytes = {}, 0
         if len(self._heap) > 2 * _PAGE:
             self._heap = sorted(self._known)[: _PAGE + 1]
             if len(self._heap) > _PAGE:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sp.errors import DataError
@@ -79,6 +79,52 @@ def rows(table: Any) -> list[dict[str, Any]]:
     for series in table:
         _refuse_nanoseconds(series.name, series)
     return list(table.to_dicts())
+
+
+def values(series: pl.Series) -> list[Any]:
+    """A column's values, where a time with nanoseconds is a `FineTime`."""
+    import polars as pl
+
+    from sp.tables.nanoseconds import FineTime
+
+    dtype = series.dtype
+    if isinstance(dtype, pl.List) and _counts_nanoseconds(dtype.inner):  # type: ignore[arg-type]
+        return [None if inner is None else values(inner) for inner in series]
+    if getattr(dtype, "time_unit", None) != "ns":
+        _refuse_nanoseconds(series.name, series)
+        return series.to_list()
+    rest = series.to_physical() % 1000
+    coarse = (series.to_physical() - rest).cast(dtype).to_list()
+    return list(map(FineTime.of, coarse, rest.to_list())) if rest.max() else coarse
+
+
+def exact_rows(table: Any) -> list[dict[str, Any]]:
+    """As `rows`, but with the values that `values` gives."""
+    table = to_table(table)
+    found = zip(*map(values, table), strict=True) if table.width else [()] * len(table)
+    names = table.columns
+    return [dict(zip(names, row, strict=True)) for row in found]
+
+
+def with_types(table: pl.DataFrame, schema: Mapping[str, Any]) -> pl.DataFrame:
+    """The table with these column types, wherever they hold its values."""
+    import polars as pl
+
+    def typed(series: pl.Series) -> pl.Series:
+        dtype = schema.get(series.name, series.dtype)
+        is_text = isinstance(dtype, pl.Categorical | pl.Enum) and series.dtype == pl.String
+        is_alike = dtype.base_type() == series.dtype.base_type() or (
+            dtype.is_numeric() and series.dtype.is_numeric()
+        )
+        if dtype == series.dtype or not (is_text or is_alike or series.dtype == pl.Null):
+            return series
+        try:
+            cast = series.cast(dtype)
+        except pl.exceptions.PolarsError:
+            return series
+        return cast if series.dtype == pl.Null or cast.cast(series.dtype).equals(series) else series
+
+    return table.with_columns(map(typed, table))
 
 
 def take(table: Any, indices: Sequence[int]) -> Any:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -10,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from sp.errors import DataError
+from sp.tables.nanoseconds import FineTime, parts
 
 _SIMPLE: dict[type, Any] = {
     bool: pl.Boolean,
@@ -18,6 +20,7 @@ _SIMPLE: dict[type, Any] = {
     bytes: pl.Binary,
     date: pl.Date,
 }
+_QUICK = {**_SIMPLE, int: pl.Int64}
 _NATIVE = {*_SIMPLE, type(None), int, Decimal, datetime, time, timedelta, list, dict}
 _INTEGERS = ((pl.Int64, -(2**63), 2**63), (pl.UInt64, 0, 2**64), (pl.Int128, -(2**127), 2**127))
 _DECIMAL_DIGITS = 38
@@ -44,7 +47,13 @@ def table(rows: Sequence[Mapping[Any, Any]], inside: str = "") -> pl.DataFrame:
 
 
 def column(name: str, values: Sequence[Any]) -> pl.Series:
-    if not _NATIVE.issuperset(map(type, values)):
+    kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) == 1 and (dtype := _QUICK.get(next(iter(kinds)))) is not None:
+        with suppress(OverflowError, TypeError, UnicodeEncodeError):
+            return pl.Series(name, values, dtype)
+    if FineTime in kinds:
+        return _fine_times(name, values)
+    if not kinds <= _NATIVE:
         values = [_native(name, value) for value in values]
     present = [value for value in values if value is not None]
     kinds = set(map(type, present))
@@ -57,7 +66,16 @@ def column(name: str, values: Sequence[Any]) -> pl.Series:
         values = [_exact_float(name, value) for value in values]
     elif kinds == {int, Decimal}:
         values = [None if value is None else Decimal(value) for value in values]
-    return pl.Series(name, values, _dtype(name, kinds, present))
+    try:
+        return pl.Series(name, values, _dtype(name, kinds, present))
+    except UnicodeEncodeError:
+        raise _misfit(name, "its text has half of a surrogate pair") from None
+
+
+def _fine_times(name: str, values: Sequence[Any]) -> pl.Series:
+    coarse, rest = zip(*map(parts, values), strict=True)
+    series = column(name, coarse).dt.cast_time_unit("ns")
+    return (series.to_physical() + pl.Series(rest)).cast(series.dtype)
 
 
 def _dtype(name: str, kinds: set[type], present: list[Any]) -> Any:

@@ -127,9 +127,11 @@ def _accounts(ended: Run, folder: Path) -> dict[str, Any]:
     def anywhere(name: str) -> str:
         return name.replace(str(folder), "<folder>")
 
+    # A step that gathers rows finds a bad one at the next commit, so their order is not fixed.
+    letters = [(anywhere(each.step), each.reason, each.position) for each in ended.dead_letters]
     return {
         "report": {anywhere(name): counts for name, counts in ended.report.items()},
-        "dead letters": [(anywhere(d.step), d.reason, d.position) for d in ended.dead_letters],
+        "dead letters": sorted(letters, key=repr),
     }
 
 

@@ -1,0 +1,34 @@
+"""A user's function inside a step that has other work, called by the usual rules."""
+
+import copy
+from typing import Self
+
+from sp.context import StepContext
+from sp.operators.functions.base import Function, FunctionStep, Options
+
+
+class UsersFunction(FunctionStep):
+    def __init__(
+        self,
+        kind: str,
+        function: Function,
+        options: Options,
+        plain: tuple[str, ...] = ("data",),
+        extra: tuple[str, ...] = (),
+    ) -> None:
+        self._kind, self.plain_params, self.extra_params = kind, plain, extra
+        self.state_params = ("operator", "metadata", *(p for p in plain if p not in _CONTEXT))
+        super().__init__(function, options)
+
+    @property
+    def kind(self) -> str:
+        return self._kind
+
+    def opened(self, ctx: StepContext) -> Self:
+        """A copy for one run, which has the step's state."""
+        own = copy.copy(self)
+        own.open(ctx)
+        return own
+
+
+_CONTEXT = ("operator", "metadata")

@@ -1,0 +1,1 @@
+"""The SQL expression language: parsed to a tree, then compiled to Polars."""

@@ -1,0 +1,277 @@
+"""From text to trees, by way of sqlglot. Every function is parsed as a name and arguments."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from sqlglot import Dialect, TokenType, exp, parser, tokens
+from sqlglot.errors import SqlglotError
+
+from sp.errors import PipelineError
+from sp.operators.sql import aggregates, functions
+from sp.operators.sql.tree import NULL, TRUE, Call, Column, Tree, Value, call
+from sp.suggestions import nearest
+
+MAX_LENGTH, MAX_DEPTH = 100_000, 100
+Values = Mapping[str, Any] | None
+
+
+class Sql(Dialect):
+    NULL_ORDERING = "nulls_are_last"
+
+    class Tokenizer(tokens.Tokenizer):
+        IDENTIFIERS = ['"', ("[", "]")]  # noqa: RUF012
+        SINGLE_TOKENS = {**tokens.Tokenizer.SINGLE_TOKENS, "$": TokenType.PARAMETER}  # noqa: RUF012
+
+    class Parser(parser.Parser):
+        FUNCTIONS = {}  # noqa: RUF012
+        FUNCTION_PARSERS = {  # noqa: RUF012
+            name: parser.Parser.FUNCTION_PARSERS[name] for name in ("CAST", "TRY_CAST", "EXTRACT")
+        }
+
+        def _warn_unsupported(self) -> None:
+            """What it cannot parse is refused below, with no log line."""
+
+
+_OPERATORS: dict[type, str] = {
+    exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%", exp.DPipe: "||",
+    exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=",
+    exp.NullSafeEQ: "<=>", exp.Like: "like", exp.ILike: "ilike",
+}  # fmt: skip
+_INTERVAL_UNITS = ("week", "day", "hour", "minute", "second", "millisecond", "microsecond")
+_CLAUSES = {"expressions", "from_", "where", "group", "having", "order", "limit", "distinct"}
+
+
+class Query(NamedTuple):
+    #: Each column's name and expression; `None` stands for `*`.
+    columns: list[tuple[str, Tree] | None]
+    where: Tree | None
+    group_by: list[Tree] | None
+    having: Tree | None
+    #: Each expression, whether it descends, and whether nulls come first.
+    order_by: list[tuple[Tree, bool, bool]]
+    limit: int | None
+    distinct: bool
+
+
+def parse_expression(text: str, values: Values = None) -> Tree:
+    reader = _Reader(text, values)
+    return reader.tree(reader.root)
+
+
+def parse_query(text: str, values: Values = None) -> Query:
+    return _Reader(text, values).query()
+
+
+class _Reader:
+    def __init__(self, text: str, values: Values) -> None:
+        self._text, self._values, self._depth = text, values or {}, 0
+        if not isinstance(text, str):
+            raise PipelineError(f"expected SQL as text, not {text!r}")
+        if len(text) > MAX_LENGTH:
+            raise self._error(f"it is longer than {MAX_LENGTH:,} characters; pass lists as values=")
+        try:
+            statements = list(filter(None, Sql().parse(text)))
+        except SqlglotError as error:
+            if isinstance(error.__cause__, RecursionError):
+                raise self._error("it is nested too deep") from None
+            first, *_ = getattr(error, "errors", None) or [{}]
+            where = f"near {first['highlight']!r}" if first.get("highlight") else "at its end"
+            raise self._error(f"it is not valid {where}") from None
+        if len(statements) != 1:
+            raise self._error("expected one expression or query")
+        self.root: Any = statements[0]
+
+    def _error(self, problem: str) -> PipelineError:
+        return PipelineError(f"cannot use the SQL {self._text!r:.200}: {problem}")
+
+    def _unsupported(self, node: Any) -> PipelineError:
+        return self._error(f"{node.sql(Sql)!r:.80} is not supported")
+
+    def tree(self, node: Any) -> Tree:
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise self._error(f"it is nested more than {MAX_DEPTH} deep")
+        tree = self._leaf(node) or self._operation(node) or self._function(node)
+        self._depth -= 1
+        return tree
+
+    def _leaf(self, node: Any) -> Tree | None:
+        match node:
+            case exp.Column() if not node.is_star:
+                return Column(tuple(part.name for part in node.parts))
+            case exp.Null():
+                return NULL
+            case exp.Boolean():
+                return Value.of(node.this)
+            case exp.Literal():
+                digits = node.this
+                number = int if digits.isdigit() else float
+                return Value.of(digits if node.is_string else number(digits))
+            case exp.Placeholder() | exp.Parameter():
+                return Value.of(self._bound(node))
+            case exp.Interval():
+                unit = node.text("unit").lower().removesuffix("s")
+                if unit not in _INTERVAL_UNITS or not node.name.lstrip("-").isdigit():
+                    raise self._error(f"an interval is a whole number and one of {_INTERVAL_UNITS}")
+                return Value.of(timedelta(**{f"{unit}s": int(node.name)}))
+        return None
+
+    def _bound(self, node: Any) -> Any:
+        if node.name not in self._values:
+            raise self._error(f"values= has no {node.name!r}{nearest(node.name, self._values)}")
+        return self._values[node.name]
+
+    def _operation(self, node: Any) -> Tree | None:
+        tree, parts = self.tree, node.args
+        if type(node) in _OPERATORS:
+            found = call(_OPERATORS[type(node)], tree(node.this), tree(node.expression))
+            return call("not", found) if parts.get("negate") else found
+        match node:
+            case exp.Paren():
+                return tree(node.this)
+            case exp.And() | exp.Or():
+                return Call(node.key, tuple(map(tree, node.flatten())))
+            case exp.Not():
+                return call("not", tree(node.this))
+            case exp.Neg():
+                inner = tree(node.this)
+                is_number = isinstance(inner, Value) and type(inner.value) in (int, float)
+                return Value.of(-inner.value) if is_number else call("negative", inner)  # type: ignore[union-attr]
+            case exp.NullSafeNEQ():
+                return call("not", call("<=>", tree(node.this), tree(node.expression)))
+            case exp.Is():
+                subject, other = tree(node.this), tree(node.expression)
+                found = call("is null", subject) if other == NULL else call("<=>", subject, other)
+                return call("not", found) if parts.get("negate") else found
+            case exp.Between() if not parts.get("symmetric"):
+                subject, low, high = tree(node.this), tree(parts["low"]), tree(parts["high"])
+                return call("and", call(">=", subject, low), call("<=", subject, high))
+            case exp.In():
+                return self._membership(node)
+            case exp.If():
+                otherwise = tree(parts["false"]) if parts.get("false") else NULL
+                return call("case", tree(node.this), tree(parts["true"]), otherwise)
+            case exp.Case():
+                return self._case(node)
+            case exp.Cast():
+                target = Value.of(node.to.sql().lower())
+                return call(node.key.replace("try", "try_"), tree(node.this), target)
+        return None
+
+    def _membership(self, node: Any) -> Tree:
+        subject, field = self.tree(node.this), node.args.get("field")
+        if node.args.get("query") or node.args.get("unnest"):
+            raise self._unsupported(node)
+        items = [self.tree(each) for each in ([field] if field else node.expressions)]
+        constants = [item.value for item in items if isinstance(item, Value)]
+        if len(constants) < len(items):
+            return Call("or", tuple(call("=", subject, item) for item in items))
+        if len(constants) == 1 and isinstance(constants[0], list | tuple | set | frozenset | range):
+            constants = sorted(constants[0], key=repr)
+        return call("in", subject, Value.of(constants))
+
+    def _case(self, node: Any) -> Tree:
+        arguments: list[Tree] = []
+        for branch in node.args["ifs"]:
+            condition = self.tree(branch.this)
+            if node.this is not None:
+                condition = call("=", self.tree(node.this), condition)
+            arguments += [condition, self.tree(branch.args["true"])]
+        default = node.args.get("default")
+        return call("case", *arguments, self.tree(default) if default else NULL)
+
+    def _function(self, node: Any) -> Tree:
+        whole, condition, skips_nulls = node, None, False
+        while isinstance(node, exp.Filter | exp.IgnoreNulls):
+            if isinstance(node, exp.Filter):
+                condition = self.tree(node.expression.this)
+            skips_nulls, node = skips_nulls or isinstance(node, exp.IgnoreNulls), node.this
+        if isinstance(node, exp.Extract):
+            name, given = node.name.lower(), [node.expression]
+        elif isinstance(node, exp.Anonymous):
+            name, given = node.name.lower(), list(node.expressions)
+        else:
+            raise self._unsupported(node)
+        if given and isinstance(given[0], exp.IgnoreNulls):
+            skips_nulls, given[0] = True, given[0].this
+        if name == "count" and len(given) == 1 and isinstance(given[0], exp.Distinct):
+            name, given = "count_distinct", given[0].expressions
+        counts_rows = name == "count" and all(isinstance(each, exp.Star) for each in given)
+        arguments = (TRUE,) if counts_rows else tuple(map(self.tree, given))
+        self._check_call(name, len(arguments))
+        if name not in aggregates.AGGREGATES:
+            if condition or skips_nulls:
+                raise self._unsupported(whole)
+            return Call(name, arguments)
+        # An aggregate's last argument says which rows it takes.
+        if skips_nulls:
+            present = call("not", call("is null", arguments[0]))
+            condition = present if condition is None else call("and", condition, present)
+        return call(name, *arguments, condition or TRUE)
+
+    def _check_call(self, name: str, given: int) -> None:
+        known: dict[str, Any] = {**functions.FUNCTIONS, **aggregates.AGGREGATES}
+        if name not in known:
+            raise self._error(f"there is no function {name!r}{nearest(name, known)}")
+        if given not in (arity := known[name].arity):
+            expected = "one or more" if len(arity) > 3 else " or ".join(map(str, arity))
+            raise self._error(f"{name} takes {expected} arguments, not {given}")
+
+    def query(self) -> Query:
+        select = self.root
+        if not isinstance(select, exp.Select):
+            raise self._error("expected one SELECT, such as SELECT a, b FROM $1")
+        parts = {name: part for name, part in select.args.items() if part}
+        if unknown := parts.keys() - _CLAUSES:
+            raise self._error(f"{min(unknown).strip('_').upper()} is not supported")
+        if "from_" in parts and parts["from_"].this.sql(Sql).lstrip("$@") != "1":
+            raise self._error("the input is the table $1")
+        columns = list(map(self._selected, select.expressions))
+        group, order = parts.get("group"), parts.get("order")
+        if group and any(group.args.get(odd) for odd in ("cube", "rollup", "grouping_sets")):
+            raise self._unsupported(group)
+        if "distinct" in parts and parts["distinct"].args.get("on"):
+            raise self._unsupported(parts["distinct"])
+        group_by = [self._term(each, columns) for each in group.expressions] if group else None
+        if group and group.args.get("all"):
+            group_by = [tree for _, tree in filter(None, columns) if not aggregates.within([tree])]
+        limit = self.tree(parts["limit"].expression) if "limit" in parts else NULL
+        if not isinstance(limit, Value) or not (limit == NULL or limit.text.isdigit()):
+            raise self._error("LIMIT takes a whole number")
+        return Query(
+            columns,
+            self.tree(parts["where"].this) if "where" in parts else None,
+            group_by,
+            self.tree(parts["having"].this) if "having" in parts else None,
+            [
+                (
+                    self._term(each.this, columns),
+                    bool(each.args.get("desc")),
+                    each.args["nulls_first"],
+                )
+                for each in (order.expressions if order else ())
+            ],
+            limit.value,
+            "distinct" in parts,
+        )
+
+    def _selected(self, node: Any) -> tuple[str, Tree] | None:
+        if isinstance(node, exp.Star):
+            if any(node.args.values()):
+                raise self._unsupported(node)
+            return None
+        is_named = isinstance(node, exp.Alias | exp.Column)
+        return node.alias_or_name if is_named else node.sql(
+            Sql, normalize_functions="lower"
+        ), self.tree(node.unalias())
+
+    def _term(self, node: Any, columns: list[tuple[str, Tree] | None]) -> Tree:
+        """In GROUP BY and ORDER BY, a number or a bare name may mean a selected column."""
+        tree = self.tree(node)
+        if isinstance(node, exp.Literal) and node.is_int:
+            if None in columns or not 1 <= (number := int(node.this)) <= len(columns):
+                raise self._error(f"there is no selected column number {node.this}")
+            return list(filter(None, columns))[number - 1][1]
+        named = {Column((name,)): selected for name, selected in filter(None, columns)}
+        return named.get(tree, tree) if isinstance(tree, Column) else tree

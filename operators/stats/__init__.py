@@ -1,0 +1,1 @@
+"""Running statistics, for each key and across batches."""

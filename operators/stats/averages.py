@@ -1,0 +1,218 @@
+"""Moving averages: `sma`, `ema` and `twa`."""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+from sp.context import StepContext
+from sp.errors import PipelineError
+from sp.operators import fields
+from sp.operators.functions.keys import Key
+from sp.operators.partials import Slider, Small
+from sp.operators.time.intake import Intake, Rows
+from sp.operators.time.keyed import KeyedStep
+from sp.operators.time.timing import TimeColumn, optional_duration, positive, row_count, timing
+from sp.units import Duration
+
+Names = str | Sequence[str]
+_NUMBERS = frozenset({int, float, type(None)})
+
+
+def _add(first: Small, second: Small) -> Small:
+    return first[0] + second[0], first[1] + second[1]
+
+
+_slider = Slider(_add)
+
+
+class Average(KeyedStep):
+    """Null and NaN are passed over, so that neither spoils the averages after it."""
+
+    outputs = ("rejected",)
+    keeps_order = True
+
+    def __init__(
+        self,
+        inputs: Names,
+        outputs: Names | None,
+        key: Key | None,
+        ttl: Duration | None,
+        name: str | None,
+    ) -> None:
+        super().__init__(key, None, name)
+        self.inputs = [inputs] if isinstance(inputs, str) else list(inputs)
+        self.names = [outputs] if isinstance(outputs, str) else list(outputs or self.inputs)
+        if not self.inputs or len(self.names) != len(self.inputs):
+            raise PipelineError(
+                f"sp.{self.kind} needs fields to average, and a name for each result"
+            )
+        self.paths, self.subject = [(name,) for name in self.inputs], ", ".join(self.names)
+        self.ttl = optional_duration(ttl, "ttl")
+
+    def shape(self) -> Mapping[str, Any]:
+        return {**super().shape(), "fields": self.inputs}
+
+    def open(self, ctx: StepContext) -> None:
+        super().open(ctx)
+        self._states = ctx.slots("averages", initial=[None] * len(self.inputs), ttl=self.ttl)
+
+    def advance(self, state: Any, value: float | None, time: int) -> tuple[Any, float | None]:
+        """A field's state after one more value, and its average."""
+        raise NotImplementedError
+
+    def objection(self, states: list[Any], time: int) -> str | None:
+        return None
+
+    def on_rows(self, rows: Rows) -> None:
+        found = zip(*(fields.values(rows.data, path) for path in self.paths), strict=True)
+        results: list[list[float | None]] = [[] for _ in self.inputs]
+        failed = set()
+        for index, (key, values) in enumerate(zip(rows.keys, found, strict=True)):
+            time = rows.times[index] if rows.times else 0
+            slot, states = self._states.claim(key)
+            if reason := self._non_number(values) or self.objection(states, time):
+                failed.add(index)
+                self.ctx.reject(reason, rows.data, rows.md, index)
+            else:
+                for at, value in enumerate(values):
+                    number = None if value is None or value != value else float(value)
+                    states[at], average = self.advance(states[at], number, time)
+                    results[at].append(average)
+            self._states.stamp(slot)
+        rows = rows.without(failed)
+        if not rows.keys:
+            return
+        if (
+            self.names == ["value"]
+            and isinstance(rows.data, list | range)
+            and type(rows.data[0]) in _NUMBERS
+        ):
+            self.ctx.emit(results[0], rows.md)  # Bare numbers stay bare.
+        else:
+            self.ctx.emit(
+                fields.with_fields(rows.data, dict(zip(self.names, results, strict=True)), float),
+                rows.md,
+            )
+
+    def _non_number(self, values: Sequence[Any]) -> str | None:
+        if _NUMBERS.issuperset(map(type, values)):
+            return None
+        for name, value in zip(self.inputs, values, strict=True):
+            if value is not None and not isinstance(value, Real | Decimal):
+                return f"in {name!r}, {value!r:.60} is not a number"
+        return None
+
+
+class Simple(Average):
+    kind = "stats.sma"
+    size: int
+
+    def shape(self) -> Mapping[str, Any]:
+        return {**super().shape(), "window": self.size}
+
+    def advance(self, state: Any, value: float | None, time: int) -> tuple[Any, float | None]:
+        seen, run = state or (0, None)
+        run = _slider.push(run, seen + self.size, ((0, 0.0) if value is None else (1, value), ()))
+        _slider.evict(run, seen)
+        count, total = _slider.total(run)[0]
+        return (seen + 1, run), total / count if count else None
+
+
+class Exponential(Average):
+    kind = "stats.ema"
+    alpha: float
+
+    def advance(self, state: Any, value: float | None, time: int) -> tuple[Any, float | None]:
+        if value is not None:
+            state = value if state is None else self.alpha * value + (1 - self.alpha) * state
+        return state, state
+
+
+class TimeWeighted(Average):
+    kind = "stats.twa"
+    size: int
+    by_time: bool
+    clock: Any
+
+    def shape(self) -> Mapping[str, Any]:
+        length = "range in ns" if self.by_time else "range"
+        return {**super().shape(), length: self.size, "times": self.clock.described}
+
+    def open(self, ctx: StepContext) -> None:
+        super().open(ctx)
+        self.intake = Intake(ctx, self.key, self.clock, self.paths)
+
+    def objection(self, states: list[Any], time: int) -> str | None:
+        if states[0] is not None and time < states[0][1]:
+            return "its time is before that of the last row of its key, and twa needs them in order"
+        return None
+
+    def advance(self, state: Any, value: float | None, time: int) -> tuple[Any, float | None]:
+        seen, previous, run = state or (0, time, None)
+        place, weight = time if self.by_time else seen, (time - previous) / 1e9
+        small = (0.0, 0.0) if value is None or not weight else (weight, weight * value)
+        run = _slider.push(run, place + self.size, (small, ()))
+        _slider.evict(run, place)
+        weights, total = _slider.total(run)[0]
+        return (seen + 1, time, run), total / weights if weights else value
+
+
+def sma(
+    X: Names,
+    window: int,
+    y: Names | None = None,
+    *,
+    key: Key | None = None,
+    ttl: Duration | None = None,
+    name: str | None = None,
+) -> Average:
+    """The mean of the fields `X` over each row and the `window - 1` before it, written to `y`.
+
+    Without `y` it takes the place of `X`. A bare number is the field "value".
+
+    >>> means = sp.read.from_iterable([1, 3, 8]) | sp.stats.sma("value", 2)
+    >>> sp.run(means | sp.write.to_variable("out")).variables["out"]
+    [1.0, 2.0, 5.5]
+    """
+    step = Simple(X, y, key, ttl, name)
+    step.size = row_count(window, "window")
+    return step
+
+
+def ema(
+    X: Names,
+    alpha: float,
+    y: Names | None = None,
+    *,
+    key: Key | None = None,
+    ttl: Duration | None = None,
+    name: str | None = None,
+) -> Average:
+    """As `sma`, but each value moves the average by the share `alpha` of its distance from it."""
+    if not (isinstance(alpha, Real) and 0 < alpha <= 1):
+        raise PipelineError(f"alpha={alpha!r} must be more than 0 and at most 1")
+    step = Exponential(X, y, key, ttl, name)
+    step.alpha = float(alpha)
+    return step
+
+
+def twa(
+    X: Names,
+    times: TimeColumn,
+    range: int | Duration,
+    y: Names | None = None,
+    *,
+    time_unit: str | None = None,
+    key: Key | None = None,
+    ttl: Duration | None = None,
+    name: str | None = None,
+) -> Average:
+    """As `sma` over `range` rows or a duration, each weighed by the time since the row before it.
+
+    While no time has passed, the average is the value. A row that goes back in time is rejected.
+    """
+    step = TimeWeighted(X, y, key, ttl, name)
+    step.by_time, step.clock = not isinstance(range, int), timing(times, {"time_unit": time_unit})
+    step.size = row_count(range, "range") if isinstance(range, int) else positive(range, "range")
+    return step

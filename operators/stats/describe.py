@@ -1,0 +1,128 @@
+"""`sp.stats.describe`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from sp.context import StepContext
+from sp.errors import PipelineError
+from sp.operators.functions.keys import Key
+from sp.operators.partials import absorb
+from sp.operators.sql.aggregation import Aggregation
+from sp.operators.sql.grouping import group_rows
+from sp.operators.time.intake import Rows, key_names
+from sp.operators.time.keyed import KeyedStep
+from sp.operators.time.timing import optional_duration
+from sp.operators.windows.totals import key_columns
+from sp.suggestions import nearest
+from sp.units import Duration
+
+Statistic = str | tuple[str, Sequence[float]]
+_STATISTICS = {
+    "minimum": "min({0})",
+    "maximum": "max({0})",
+    "range": "max({0}) - min({0})",
+    "length": "count(*)",
+    "total": "sum({0})",
+    "average": "avg({0})",
+    "numDistinct": "count(DISTINCT {0})",
+    "numNull": "count(*) - count({0})",
+    "numInfinity": "count(*) FILTER (WHERE isinf({0}))",
+    "median": "median({0})",
+    "frequency": "histogram({0})",
+    "mode": "mode({0})",
+    "sampleVar": "var_samp({0})",
+    "sampleStd": "stddev_samp({0})",
+    "populationVar": "var_pop({0})",
+    "populationStd": "stddev_pop({0})",
+    "standardError": "stddev_samp({0}) / sqrt(count({0}))",
+    "skew": "skew_pop({0})",
+}
+_USUAL = ("length", "numNull", "minimum", "maximum", "average", "sampleStd")
+
+
+class Describe(KeyedStep):
+    kind = "stats.describe"
+    outputs = ("rejected",)
+
+    def __init__(
+        self, agg: dict[str, str], key: Key | None, ttl: int | None, name: str | None
+    ) -> None:
+        super().__init__(key, None, name)
+        self._names, self._aggregation, self._ttl = list(agg), Aggregation.of(agg, None), ttl
+        self.paths = self._aggregation.inputs.paths
+        self.subject = ", ".join(str(name) for (name,) in self.paths)
+
+    def shape(self) -> Mapping[str, Any]:
+        return {**super().shape(), "stats": self._aggregation.shape()}
+
+    def open(self, ctx: StepContext) -> None:
+        super().open(ctx)
+        self._totals = ctx.slots("totals", ttl=self._ttl)
+
+    def on_rows(self, rows: Rows) -> None:
+        aggregation, md = self._aggregation, rows.md
+        window = (md["window"],) if "window" in md else ()
+        found = {}
+        for key, partial in group_rows(self.ctx, aggregation, rows.data, md, rows.keys):
+            before = self._totals.get((key, *window))
+            found[key] = absorb(aggregation.merge, before, partial) if before else partial
+            self._totals.set((key, *window), found[key])
+        if not found:
+            return
+        results = aggregation.results(list(map(aggregation.finish, found.values())), [])
+        if window and not md.get("partial"):
+            for key in found:
+                self._totals.delete((key, *window))
+        named = map(pl.Series.alias, results, self._names)
+        self.ctx.emit(pl.DataFrame([*key_columns(key_names(self.key), list(found)), *named]), md)
+
+
+def describe(
+    fields: str | Sequence[str],
+    stats: Statistic | Sequence[Statistic] = _USUAL,
+    *,
+    key: Key | None = None,
+    ttl: Duration | None = None,
+    name: str | None = None,
+) -> Describe:
+    """On each batch, emit a table of each of its keys' statistics so far, or those of its window.
+
+    A column is named `<statistic>_<field>`.
+
+    >>> numbers = sp.read.from_iterable([1, 5, 3], batch_size=2)
+    >>> so_far = numbers | sp.stats.describe("value", "median")
+    >>> sp.run(so_far | sp.write.to_variable("out")).variables["out"]["median_value"].to_list()
+    [3.0, 3.0]
+    """
+    is_one = isinstance(stats, str) or (len(stats) == 2 and stats[0] == "percentiles")
+    wanted: Any = [stats] if is_one else stats
+    agg = {
+        f"{label}_{field}": template.format('"' + field.replace('"', '""') + '"')
+        for statistic in wanted
+        for label, template in _templates(statistic)
+        for field in ([fields] if isinstance(fields, str) else fields)
+    }
+    return Describe(agg, key, optional_duration(ttl, "ttl"), name)
+
+
+def _templates(statistic: Any) -> list[tuple[str, str]]:
+    if statistic == "quartiles":
+        return [(f"quartile{n}", f"quantile({{0}}, {n / 4})") for n in (1, 2, 3)]
+    if (
+        isinstance(statistic, tuple | list)
+        and len(statistic) == 2
+        and statistic[0] == "percentiles"
+    ):
+        return [
+            (f"percentile{share * 100:g}", f"quantile({{0}}, {float(share)})")
+            for share in statistic[1]
+        ]
+    if not isinstance(statistic, str) or statistic not in _STATISTICS:
+        advice = nearest(str(statistic), [*_STATISTICS, "quartiles"])
+        raise PipelineError(
+            f"there is no statistic {statistic!r}"
+            + (advice or '; percentiles are given as ("percentiles", [0.5, 0.99])')
+        )
+    return [(statistic, _STATISTICS[statistic])]

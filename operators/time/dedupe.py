@@ -1,0 +1,91 @@
+"""`sp.dedupe`."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any, Unpack
+
+from sp import batches
+from sp.context import ABSENT, StepContext
+from sp.errors import PipelineError
+from sp.operators.functions.keys import Key
+from sp.operators.time.intake import Rows
+from sp.operators.time.keyed import KeyedStep, refuse_unknown
+from sp.operators.time.timing import TimeColumn, TimeOptions, Timing, optional_timing, positive
+from sp.units import Duration
+
+
+class Dedupe(KeyedStep):
+    kind = "dedupe"
+    outputs: tuple[str, ...] = ("duplicates",)
+    keeps_order = True
+
+    def __init__(
+        self, key: Key, within: int | None, timing: Timing | None, name: str | None
+    ) -> None:
+        super().__init__(key, timing, name)
+        self.within, self.subject = within, self.key_described or ""
+
+    def shape(self) -> Mapping[str, Any]:
+        return {**super().shape(), "within in ns": self.timing and self.within}
+
+    def open(self, ctx: StepContext) -> None:
+        super().open(ctx)
+        #: The times of the rows of a key that passed, or without event time just `True`.
+        self._passed = ctx.slots("passed", ttl=None if self.timing else self.within)
+        self._expiry = ctx.timers("expiry")
+
+    def on_rows(self, rows: Rows) -> None:
+        if self.timing is None:
+            repeated = [at for at, key in enumerate(rows.keys) if self._was_seen(key)]
+        else:
+            assert self.within is not None
+            rows = self.in_time(rows, self.within)
+            pairs = enumerate(zip(rows.keys, rows.times, strict=True))
+            repeated = [at for at, (key, time) in pairs if self._was_near(key, time, self.within)]
+            self.progress.expect(rows.latest + 2 * self.within)
+        self.ctx.counts.filtered += len(repeated)
+        if repeated and (send := self.ctx.output("duplicates")):
+            send(batches.take(rows.data, repeated), {**rows.md, "offsets": None})
+        if len(repeated) < len(rows.keys):
+            self.ctx.emit(*rows.without(set(repeated))[:2])
+
+    def _was_seen(self, key: Hashable) -> bool:
+        if self._passed.peek(key) is not ABSENT:
+            return True
+        self._passed.set(key, True)
+        return False
+
+    def _was_near(self, key: Hashable, time: int, within: int) -> bool:
+        passed = self._passed.get(key) or ()
+        if any(abs(time - other) < within for other in passed):
+            return True
+        self._passed.set(key, (*passed, time))
+        # By then any row that is near this one is late.
+        self._expiry.set(key, time + 2 * within)
+        return False
+
+    def on_due(self, key: Hashable, time: int, tag: Any) -> None:
+        assert self.within is not None
+        left = tuple(other for other in self._passed.get(key) if other + 2 * self.within > time)
+        self._passed.set(key, left or ABSENT)
+
+
+def dedupe(
+    key: Key,
+    within: Duration | None = None,
+    time_column: TimeColumn | None = None,
+    **options: Unpack[TimeOptions],
+) -> Dedupe:
+    """Pass the first record of each key. The others go to `["duplicates"]`.
+
+    A key is remembered for ever, or for `within` on the clock. With `time_column`, a record is a
+    duplicate if one that passed has its key and a time less than `within` from its own.
+
+    >>> ids = sp.read.from_iterable([{"id": 1}, {"id": 1}, {"id": 2}]) | sp.dedupe("id")
+    >>> sp.run(ids | sp.write.to_variable("out")).variables["out"]
+    [{'id': 1}, {'id': 2}]
+    """
+    refuse_unknown("dedupe", options, TimeOptions)
+    if key is None or (time_column is not None and within is None):
+        raise PipelineError("sp.dedupe needs a key, and with time_column= also within=")
+    length = None if within is None else positive(within, "within")
+    return Dedupe(key, length, optional_timing(time_column, options), options.get("name"))

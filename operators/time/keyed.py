@@ -1,0 +1,155 @@
+"""What steps share that keep something for each key, with event time or without."""
+
+import copy
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+from sp.context import Metadata, StepContext
+from sp.errors import PipelineError
+from sp.operators.fields import Path
+from sp.operators.functions import keys
+from sp.operators.functions.keys import Key, KeyBy
+from sp.operators.time.intake import BatchKey, Intake, Rows
+from sp.operators.time.progress import TICK, Progress
+from sp.operators.time.timing import Timing
+from sp.pipeline import Operator, Pipeline
+from sp.protocols import Step
+from sp.suggestions import nearest
+
+
+def refuse_unknown(kind: str, options: Collection[str], known: Any) -> None:
+    """`known` is a `TypedDict`."""
+    for option in sorted(set(options) - known.__optional_keys__):
+        raise PipelineError(
+            f"sp.{kind} has no option {option!r}{nearest(option, known.__optional_keys__)}"
+        )
+
+
+def since_last_partition(pipeline: Pipeline) -> Iterator[Operator]:
+    """The operators upstream, nearest first, back to and with those that are partitions."""
+    for link in reversed(pipeline.chain()):
+        yield link.operator
+        if link.operator.own_partition:
+            return
+        if link.operator.merges_inputs:
+            for side in link.operator.side_inputs:
+                yield from since_last_partition(side)
+
+
+def lifted_key(pipeline: Pipeline) -> tuple[Pipeline | None, Key | None]:
+    """A pipeline without the `key_by` that it ends with, and that key."""
+    last = pipeline.operator
+    if (
+        isinstance(last, KeyBy)
+        and last.params == ("data",)
+        and not (last.stateful or last.is_async)
+    ):
+        return pipeline.upstream, last.key
+    return pipeline, None
+
+
+def refuse_reordering(step: Step, upstream: Pipeline | None) -> None:
+    for operator in since_last_partition(upstream) if upstream else ():
+        if isinstance(operator, KeyBy):
+            raise PipelineError(
+                f"{step!r} goes by event time, and {operator!r} before it puts rows out of order, "
+                "so that batch edges would decide which are late; give it key= instead, or put "
+                "the key_by just before it"
+            )
+
+
+class KeyedStep(Step):
+    stateful = True
+    #: The fields that the step reads besides its key and time, and those that may be missing.
+    paths: Sequence[Path] = ()
+    optional_paths: Collection[Path] = ()
+
+    def __init__(self, key: Key | None, timing: Timing | None, name: str | None) -> None:
+        super().__init__(name=name)
+        self.timing, self.sets_event_time = timing, timing is not None
+        if timing is not None:
+            self.outputs = (*self.outputs, "late", "rejected")
+        self.use_key(key)
+
+    def use_key(self, key: Key | BatchKey | None) -> None:
+        self.key = key
+        self.key_described = None if key is None or key is BatchKey.KEY else keys.describe(key)
+
+    def placed_after(self, upstream: Pipeline) -> tuple[Pipeline | None, Operator]:
+        before, key = (
+            lifted_key(upstream) if self.own_partition and self.key is None else (upstream, None)
+        )
+        if self.timing is not None:
+            refuse_reordering(self, before)
+        keyed = (
+            each.keys_by for each in since_last_partition(upstream) if each.keys_by is not None
+        )
+        if self.key is not None or not next(keyed, None):
+            return upstream, self
+        placed = copy.copy(self)
+        placed.use_key(BatchKey.KEY if key is None else key)
+        return before, placed
+
+    def shape(self) -> Mapping[str, Any]:
+        shape: dict[str, Any] = {} if self.key_described is None else {"key": self.key_described}
+        if self.timing is not None:
+            shape |= {"time_column": self.timing.described, "time_unit in ns": self.timing.unit}
+            shape["timezone"] = self.timing.zone and self.timing.zone.key
+        return shape
+
+    def open(self, ctx: StepContext) -> None:
+        super().open(ctx)
+        self.intake = Intake(ctx, self.key, self.timing, self.paths, self.optional_paths)
+        if self.timing is not None:
+            self.progress = Progress(ctx, self.timing)
+
+    def on_batch(self, data: Any, md: Metadata) -> None:
+        rows = self.intake.read(data, md)
+        if rows.keys:
+            self.on_rows(rows)
+
+    def on_rows(self, rows: Rows) -> None:
+        raise NotImplementedError
+
+    def on_due(self, key: Hashable, time: int, tag: Any) -> None:
+        """One of the step's own timers has fired."""
+
+    def flush(self) -> None:
+        """Emit what was gathered into a batch, and put in state what is only in memory."""
+
+    def in_time(self, rows: Rows, grace: int = 1) -> Rows:
+        """The rows but for those that event time has passed by `grace`, which are late."""
+        behind = self.progress.observe(rows, lambda time: time + grace)
+        late = [index for index, mark in behind if rows.times[index] + grace <= mark]
+        self.send_late(rows, late)
+        return rows.without(set(late))
+
+    def send_late(self, rows: Rows, late: Sequence[int]) -> None:
+        if late:
+            self.ctx.late(rows.data, rows.md, late)
+
+    def own_md(self) -> Metadata:
+        return {"partition": self.ctx.name, "offset": None}
+
+    def on_start(self) -> None:
+        if self.timing is not None:
+            self.progress.on_start()
+
+    def on_input_time(self) -> None:
+        if self.timing is not None:
+            self.progress.update()
+
+    def on_timer(self, key: Hashable, time: int, tag: Hashable) -> None:
+        if type(tag) is str and tag == TICK:
+            self.progress.on_tick()
+        else:
+            self.on_due(key, time, tag)
+
+    def on_checkpoint(self) -> None:
+        self.flush()
+
+    def on_end(self) -> None:
+        self.intake.spelling.check_at_end()
+        if self.timing is not None:
+            self.progress.on_end()
+        self.flush()

@@ -1,0 +1,46 @@
+"""Rows that were held one by one, on their way out as batches."""
+
+from typing import Any
+
+from sp import tables
+from sp.context import Metadata, StepContext
+from sp.errors import DataError
+
+_FULL = 8192
+
+
+class Outbox:
+    """Dicts become a table again, with its column types, if they came from one."""
+
+    def __init__(self, ctx: StepContext) -> None:
+        self._ctx = ctx
+        self._rows: list[Any] = []
+
+    def add(self, row: Any) -> bool:
+        """Says whether it is time to send."""
+        self._rows.append(row)
+        return len(self._rows) >= _FULL
+
+    def is_empty(self) -> bool:
+        return not self._rows
+
+    def send(self, md: Metadata, like: Any = None) -> None:
+        rows, self._rows = self._rows, []
+        if rows:
+            self._ctx.emit(rows if like is None else table_like(rows, like), md)
+
+
+def table_like(rows: list[Any], like: Any) -> Any:
+    try:
+        return tables.with_types(tables.to_table(rows), like.schema)
+    except DataError:  # No one table holds them all.
+        return rows
+
+
+def remember_columns(ctx: StepContext, label: str, data: Any) -> None:
+    """Note a table's columns as an empty table, or `None` for records."""
+    known = ctx.notes.get(label)
+    if not tables.is_polars(data):
+        ctx.notes[label] = None
+    elif known is None or known.schema != data.schema:
+        ctx.notes[label] = data.clear()

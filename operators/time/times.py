@@ -1,0 +1,143 @@
+"""Users' times as nanoseconds since the epoch, and back in the form that they came in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from decimal import Decimal
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from sp.clock import EPOCH
+from sp.errors import DataError
+from sp.tables.nanoseconds import FineTime
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_MICROSECOND = timedelta(microseconds=1)
+#: What 64 bits hold.
+_LIMIT = 1 << 63
+_SCALES = {"ms": 10**6, "us": 10**3, "ns": 1}
+
+
+class UnitMissing(DataError):
+    """A time is a number, and the step has no `time_unit`."""
+
+
+class Times:
+    """`notes["style"]` is the form of the first time: "int", "float", "naive" or "aware"."""
+
+    def __init__(self, unit: int | None, zone: tzinfo | None, notes: dict[str, Any]) -> None:
+        self._unit, self._zone, self._notes = unit, zone, notes
+        #: The least and the greatest of the times last read.
+        self.extremes = 0, 0
+
+    @property
+    def has_read_any(self) -> bool:
+        return "style" in self._notes
+
+    def read(self, values: Sequence[Any]) -> tuple[list[int], dict[int, DataError]]:
+        """The times, and what is wrong with those that are only zeros here."""
+        unit = self._unit
+        if unit is not None and self.has_read_any and {int}.issuperset(map(type, values)):
+            times = [value * unit for value in values]
+            self.extremes = earliest, latest = min(values) * unit, max(values) * unit
+            if earliest > -_LIMIT and latest < _LIMIT:
+                return times, {}
+        times, failures = [], {}
+        last, time = object(), 0
+        for index, value in enumerate(values):
+            try:
+                if type(value) is not str or value != last:
+                    time, last = self.nanoseconds(value), value
+                times.append(time)
+            except DataError as error:
+                times.append(0)
+                failures[index] = error
+        self.extremes = min(times), max(times)
+        return times, failures
+
+    def read_column(self, column: pl.Series) -> list[int] | None:
+        """The times of a table's column, if that needs no look at each."""
+        import polars as pl
+
+        dtype = column.dtype
+        if not isinstance(dtype, pl.Datetime) or column.has_nulls() or not self.has_read_any:
+            return None
+        scale, ticks = _SCALES[dtype.time_unit], column.to_physical()
+        is_local = self._zone is not None and dtype.time_zone is None
+        self.extremes = int(ticks.min()) * scale, int(ticks.max()) * scale  # type: ignore[arg-type]
+        if is_local or max(map(abs, self.extremes)) >= _LIMIT:
+            return None
+        return (ticks * scale).to_list()
+
+    def nanoseconds(self, value: Any) -> int:
+        time, style = self._convert(value)
+        if not -_LIMIT < time < _LIMIT:
+            advice = "; is time_unit= right?" if style in ("int", "float") else ""
+            raise DataError(f"the time {value!r} is not between the years 1678 and 2262{advice}")
+        self._notes.setdefault("style", style)
+        return time
+
+    def _convert(self, value: Any) -> tuple[int, str]:
+        if isinstance(value, str):
+            value = _parse(value)
+        if value is None or value != value:
+            raise DataError("the time is null")
+        if isinstance(value, FineTime) and isinstance(value.coarse, datetime):
+            time, style = self._convert(value.coarse)
+            return time + value.nanoseconds, style
+        if isinstance(value, datetime):
+            naive = value.tzinfo is None
+            moment = value.replace(tzinfo=self._zone or UTC) if naive else value
+            time = (moment - EPOCH) // _MICROSECOND * 1000 + getattr(value, "nanosecond", 0)
+            return time, "naive" if naive else "aware"
+        if isinstance(value, date):
+            return self._convert(datetime(value.year, value.month, value.day))
+        if getattr(getattr(value, "dtype", None), "kind", "") == "M":
+            return self._convert(FineTime.of_numpy(value))
+        if isinstance(value, Real | Decimal) and not isinstance(value, bool):
+            return self._from_number(value)
+        raise DataError(f"{value!r:.60} is not a time")
+
+    def _from_number(self, number: Any) -> tuple[int, str]:
+        if self._unit is None:
+            raise UnitMissing(
+                f'the time {number} is a number; say what it counts, as in time_unit="ms"'
+            )
+        if hasattr(number, "__index__"):
+            return int(number) * self._unit, "int"
+        if not abs(number) < _LIMIT:
+            return _LIMIT, "float"
+        # By its digits: 1700000000.1 as a float is a little before the tenth of a second.
+        return round(
+            Decimal(str(number if isinstance(number, Decimal) else float(number))) * self._unit
+        ), "float"
+
+    def value(self, time: int) -> Any:
+        """A number for numbers, else a datetime."""
+        style = self._notes.get("style", "aware")
+        if style in ("int", "float") and self._unit is not None:
+            whole, rest = divmod(time, self._unit)
+            return whole if style == "int" and not rest else time / self._unit
+        moment = EPOCH + timedelta(microseconds=time // 1000)
+        if self._zone is not None:
+            return moment.astimezone(self._zone)
+        return moment.replace(tzinfo=None) if style == "naive" else moment
+
+    def column(self, name: str, times: Sequence[int]) -> pl.Series:
+        from sp.tables import columns
+
+        distinct = {time: at for at, time in enumerate(dict.fromkeys(times))}
+        shown = [FineTime.of(self.value(time), time % 1000) for time in distinct]
+        return columns.column(name, shown).gather(list(map(distinct.__getitem__, times)))
+
+
+def _parse(text: str) -> datetime:
+    try:
+        if not text.strip().isdigit():  # ISO 8601 would take some counts of seconds for dates.
+            return datetime.fromisoformat(text.strip())
+    except ValueError:
+        pass
+    raise DataError(f"the time {text!r:.60} is not ISO 8601, such as 2030-01-31T09:30:00Z")

@@ -1,0 +1,193 @@
+"""What all windows share: their options, their contents and early results."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from sp import batches
+from sp.context import ABSENT, OWN, Metadata, StepContext
+from sp.errors import PipelineError
+from sp.operators.functions.keys import Key
+from sp.operators.queues import Queues
+from sp.operators.time.intake import BatchKey, key_names
+from sp.operators.time.keyed import KeyedStep
+from sp.operators.time.timing import Timing, optional_duration
+from sp.operators.windows.chunks import Chunks
+from sp.operators.windows.contents import Contents, Group, Grouping
+from sp.units import Duration
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from sp.operators.sql.aggregation import Aggregation
+
+BOUNDS = ("window_start", "window_end")
+_EARLY = "early"
+
+
+class WindowOptions(TypedDict, total=False):
+    name: str | None
+    key: Key | None
+    agg: Mapping[str, str] | None
+    values: Mapping[str, Any] | None
+    emit: Duration | None
+    pickle: bool
+
+
+class Window(KeyedStep):
+    own_partition = True
+    grouping: Grouping
+    sort = False
+
+    def __init__(self, timing: Timing | None, options: Mapping[str, Any]) -> None:
+        agg = options.get("agg")
+        self.aggregation: Aggregation | None = None
+        self.names = list(agg or ())
+        self.early = optional_duration(options.get("emit"), "emit")
+        if agg is not None:
+            from sp.operators.sql import aggregation, tree
+
+            self.aggregation = aggregation.Aggregation.of(agg, options.get("values"), BOUNDS)
+            inputs = self.aggregation.inputs
+            self.paths, self.optional_paths = inputs.paths, tree.optional_paths(inputs.trees)
+            for option in ("sort", "passthrough", "count_trigger", "pickle"):
+                if options.get(option):
+                    raise PipelineError(
+                        f"{option}= is for windows of rows, and cannot go with agg="
+                    )
+        elif self.early is not None:
+            raise PipelineError("emit= is for agg=; for early batches of rows use count_trigger=")
+        super().__init__(options.get("key"), timing, options.get("name"))
+        if agg is not None and timing is None:
+            self.outputs = ("rejected",)
+        self.sort, self.pickle = options.get("sort", False), options.get("pickle", False)
+        #: Whether each batch that comes out is one whole window.
+        self.emits_windows = agg is None and not options.get("count_trigger")
+
+    def use_key(self, key: Key | BatchKey | None) -> None:
+        super().use_key(key)
+        self.key_names = key_names(key)
+        own_key = None if key is BatchKey.KEY else self.key_described or ""
+        self.keys_by = "" if self.aggregation else own_key
+        taken = [*self.key_names, *BOUNDS, *(["final"] if self.early is not None else [])]
+        for name in self.names:
+            if name in taken:
+                raise PipelineError(
+                    f"agg= cannot use the name {name!r}, which the window's output has"
+                )
+
+    def shape(self) -> Mapping[str, Any]:
+        return {**super().shape(), "agg": self.aggregation and self.aggregation.shape()}
+
+    def open(self, ctx: StepContext) -> None:
+        super().open(ctx)
+        self.notes, self.clock = ctx.notes, ctx.timers("clock")
+        self.contents: Contents
+        if self.aggregation is None:
+            self.contents = self.chunks = Chunks(
+                ctx, self.grouping, self.describe, self.sort, self.pickle
+            )
+        else:
+            from sp.operators.windows.totals import Totals
+
+            self.contents = totals = Totals(
+                ctx,
+                self.aggregation,
+                self.names,
+                self.key_names,
+                self.grouping,
+                self.bounds,
+                self.early is not None,
+            )
+            self.intake.check_key = totals.check_key
+        self.contents.sink = self.keep
+        #: The windows that have changed since their last early result.
+        self._changed, self._marked = Queues(ctx, "changed"), ctx.slots("marked")
+
+    def keep(self, groups: list[Group]) -> None:
+        """Put groups of rows in their windows' state."""
+        raise NotImplementedError
+
+    def show(self, label: Any) -> None:
+        """Emit the early result of what `mark_changed` was given, unless it has closed."""
+        raise NotImplementedError
+
+    def bound(self, time: int) -> Any:
+        return self.intake.times.value(time)
+
+    def bounds(self, name: str, times: Sequence[int]) -> "pl.Series":
+        return self.intake.times.column(name, times)
+
+    def describe(self, key: Any, start: int) -> Metadata:
+        md = {**self.own_md(), "window": self.bound(start)}
+        return md if self.key is None else {**md, "key": key}
+
+    def mark_changed(self, labels: Sequence[Hashable]) -> None:
+        fresh = [label for label in dict.fromkeys(labels) if self._marked.peek(label) is ABSENT]
+        for label in fresh:
+            self._marked.set(label, True)
+        self._changed.push_pages(OWN, fresh)
+
+    def plan_early_results(self) -> None:
+        if self.early == 0:
+            self.ctx.call_again()
+            self.notes["showing"] = True
+        elif self.early is not None and self.notes.get(_EARLY) is None:
+            self.notes[_EARLY] = self.ctx.now + self.early
+            self.clock.set(OWN, self.notes[_EARLY], _EARLY)
+
+    def on_timer(self, key: Hashable, time: int, tag: Hashable) -> None:
+        if tag == _EARLY:
+            self.notes.update({_EARLY: None, "showing": True})
+            self.ctx.call_again()
+        else:
+            super().on_timer(key, time, tag)
+
+    def on_resume(self) -> None:
+        if self.notes.get("showing"):
+            self.contents.settle()
+            for label in self._changed.pop(OWN) or ():
+                self._marked.delete(label)
+                self.show(label)
+            self.contents.send()
+            self.notes["showing"] = self._changed.has(OWN)
+            self.ctx.call_again()
+        elif self.go_on():
+            self.ctx.call_again()
+
+    def go_on(self) -> bool:
+        """Do a slice of the work that was put off, and say whether there may be more."""
+        return False
+
+    def on_event_time(self, time: int) -> None:
+        self.contents.send()
+
+    def flush(self) -> None:
+        self.contents.settle()
+        self.contents.send()
+
+    def on_end(self) -> None:
+        super().on_end()
+        if (time := self.notes.pop(_EARLY, None)) is not None:
+            self.clock.cancel(OWN, time, _EARLY)
+        while labels := self._changed.pop(OWN):
+            for label in labels:
+                self._marked.delete(label)
+
+
+class TimeWindow(Window):
+    """A window on event time."""
+
+    def __init__(self, timing: Timing | None, options: Mapping[str, Any]) -> None:
+        super().__init__(timing, options)
+        self.passthrough: bool = options.get("passthrough", False)
+        self.emits_windows &= not self.passthrough
+
+    def send_late(self, rows: Any, late: Sequence[int]) -> None:
+        if not self.passthrough:
+            super().send_late(rows, late)
+            return
+        self.ctx.counts.late += len(late)
+        for index in late:
+            md = self.describe(rows.keys[index], rows.times[index])
+            del md["window"]
+            self.ctx.emit(batches.snapshot(batches.take(rows.data, [index])), {**md, "late": True})

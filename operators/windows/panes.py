@@ -1,0 +1,74 @@
+"""The state of windows on a grid. A row is kept once, however many windows it is in."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from sp.context import ABSENT, StepContext
+from sp.operators.partials import Partial, Slider, absorb, total_of
+from sp.operators.windows.contents import Contents
+from sp.operators.windows.grids import Grid
+
+
+class Panes:
+    """A pane is a key's rows that have the same first and last window.
+
+    It waits under its first window. When that closes, it joins its key's run, until its last does.
+    """
+
+    def __init__(self, ctx: StepContext, contents: Contents) -> None:
+        self._contents, self._merge = contents, contents.merge
+        #: By key and first window, a partial for each last window.
+        self._waiting = ctx.slots("panes")
+        self._runs = ctx.slots("runs")
+        self._slider = Slider(contents.merge)
+
+    def add(self, key: Hashable, first: int, last: int, partial: Partial) -> bool:
+        """Says whether this is the key's first pane to wait under that window."""
+        slot, panes = self._waiting.claim((key, first))
+        if panes is None:
+            self._waiting.touched[slot] = {last: partial}
+            return True
+        panes[last] = absorb(self._merge, panes[last], partial) if last in panes else partial
+        return False
+
+    def has_waiting(self, key: Hashable, end: int) -> bool:
+        return self._waiting.peek((key, end)) is not ABSENT
+
+    def own(self, key: Hashable, end: int) -> dict[int, Any]:
+        """The panes that wait under a window, to be changed in place."""
+        panes: dict[int, Any] = self._waiting.get((key, end))
+        return panes
+
+    def close(self, key: Hashable, start: int, end: int, emit: bool = True) -> bool:
+        """Emit a key's window, if it has rows. Says whether some are in the next window too."""
+        contents, slider = self._contents, self._slider
+        panes, run = self._waiting.take((key, end)), self._runs.get(key)
+        if run is None and panes is not ABSENT and len(panes) == 1 and end in panes:
+            if emit:
+                contents.emit(key, start, end, panes[end], True)
+            if panes[end] is not None:
+                contents.release(panes[end])
+            return False
+        for last in () if panes is ABSENT else sorted(panes):
+            run = slider.push(run, last, panes[last])
+        if run is None:
+            return False
+        if emit:
+            contents.emit(key, start, end, slider.total(run), True)
+        for partial in slider.evict(run, end):
+            contents.release(partial)
+        goes_on = not slider.is_empty(run)
+        self._runs.set(key, run if goes_on else ABSENT)
+        return goes_on
+
+    def show(self, key: Hashable, end: int, grid: Grid) -> None:
+        """Emit what an open window has so far."""
+        if not self.has_waiting(key, end):
+            return
+        run, start = self._runs.peek(key), grid.start(end)
+        partials = [] if run is ABSENT else self._slider.lasting(run, end)
+        first = start
+        while (first := grid.first(first)) <= end:
+            if (panes := self._waiting.peek((key, first))) is not ABSENT:
+                partials += [partial for last, partial in panes.items() if last >= end]
+        self._contents.emit(key, start, end, total_of(self._merge, partials), False)

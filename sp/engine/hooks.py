@@ -1,0 +1,71 @@
+"""The handlers of `sp.lifecycle`, as one run calls them."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from sp import portable
+from sp.errors import StateError
+
+if TYPE_CHECKING:
+    from sp.engine.node import Node
+    from sp.pipeline import Operator
+
+log = logging.getLogger("sp")
+#: What runs that start now will call, by the name of the hook.
+registered: dict[str, Callable[..., Any]] = {}
+
+
+class Hooks:
+    def __init__(self, saved: dict[str, Any]) -> None:
+        self._handlers = dict(registered)
+        #: What `on_checkpoint` last returned, packed. A start without that hook keeps it.
+        self.marker: bytes | None = saved.get("marker")
+        self._last_error: BaseException | None = None
+
+    def call(self, hook: str, *arguments: Any) -> Any:
+        if hook not in self._handlers:
+            return None
+        try:
+            return self._handlers[hook](*arguments)
+        except Exception as error:
+            error.add_note(f"in the {hook} hook")
+            raise
+
+    def recover(self) -> None:
+        if self.marker is not None:
+            self.call("on_recover", portable.unpack(self.marker))
+
+    def before_checkpoint(self) -> None:
+        if "on_checkpoint" in self._handlers:
+            marker = self.call("on_checkpoint")
+            try:
+                self.marker = portable.pack(marker)
+            except StateError as error:
+                raise StateError(f"cannot save what on_checkpoint returned: {error}") from None
+        elif self.marker is None:
+            self.marker = portable.pack(None)
+
+    def after_checkpoint(self) -> None:
+        if "on_post_checkpoint" in self._handlers and self.marker is not None:
+            self.call("on_post_checkpoint", portable.unpack(self.marker))
+
+    def error(self, error: BaseException, node: Node[Operator] | None, data: Any) -> None:
+        """Only tells of the error, once. A handler that raises must not hide it."""
+        if (
+            "on_error" in self._handlers
+            and isinstance(error, Exception)
+            and error is not self._last_error
+        ):
+            self._last_error = error
+            try:
+                self.call(
+                    "on_error",
+                    error,
+                    node and {"name": node.name, "kind": node.operator.kind},
+                    data,
+                )
+            except Exception:
+                log.exception("the on_error hook failed")

@@ -1,0 +1,114 @@
+"""The partitions that reach a step: its readers', or those that earlier steps make."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from sp import context
+from sp.context import Metadata, PartitionStatus
+from sp.engine.graph import readers
+from sp.engine.reader_node import ReaderNode
+
+if TYPE_CHECKING:
+    from sp.engine.node import Node
+    from sp.engine.step_node import StepNode
+    from sp.pipeline import Operator
+
+#: The step's input, then the input of each union on the way back from it.
+Way = tuple[int, ...]
+
+
+@dataclass(slots=True)
+class Partition:
+    label: Hashable
+    name: str | None
+    bounded: bool
+    status: Callable[[], PartitionStatus]
+    timed: bool = False
+    event_time: Callable[[], int | None] = lambda: None
+
+
+class Partitions:
+    def __init__(self, node: StepNode) -> None:
+        self._node = node
+        self._sources = [
+            found
+            for side, edge in enumerate(node.inputs)
+            for found in _sources(edge.source, (side,))
+        ]
+        self._known: dict[Hashable, Partition] = {}
+        #: Those that only batches tell of, as when a step emits with metadata of its own.
+        self._strays: list[Partition] = []
+        self._timed = [source for _, source in self._sources if _is_timed(source)]
+
+    def all(self) -> list[context.Partition]:
+        return [*self._listed(), *self._strays]
+
+    def _listed(self) -> list[Partition]:
+        found = []
+        for way, source in self._sources:
+            for name in (
+                source.partition_names() if isinstance(source, ReaderNode) else [source.name]
+            ):
+                label = (*way, name)
+                if label not in self._known:
+                    self._known[label] = _partition(label, name, source)
+                found.append(self._known[label])
+        return found
+
+    def of(self, md: Metadata) -> Partition:
+        label = (self._node.side or 0, *md.get("via", ()), name := md.get("partition"))
+        if label not in self._known:
+            self._listed()
+        if label not in self._known:
+            stray = Partition(label, name, is_bounded(self._node), self.status)
+            self._strays.append(self._known.setdefault(label, stray))
+        return self._known[label]
+
+    def status(self) -> PartitionStatus:
+        """That of all together."""
+        found = {partition.status() for partition in self._listed()}
+        worst: list[PartitionStatus] = ["unknown", "behind", "caught up"]
+        return next((status for status in worst if status in found), "ended")
+
+    def times(self) -> list[tuple[int | None, bool]]:
+        return [(source.released, source.ended) for source in self._timed]
+
+
+def is_bounded(node: Node[Operator]) -> bool:
+    return all(reader.bounded for reader in readers(node.vertex.readers))
+
+
+def _sources(node: Node[Operator], way: Way) -> Iterator[tuple[Way, Node[Operator]]]:
+    if not node.inputs or node.operator.own_partition:
+        yield way, node
+    elif node.operator.merges_inputs:
+        for index, edge in enumerate(node.inputs):
+            yield from _sources(edge.source, (*way, index))
+    else:
+        yield from _sources(node.inputs[0].source, way)
+
+
+def _is_timed(node: Node[Operator]) -> bool:
+    return getattr(node.operator, "sets_event_time", False)
+
+
+def _partition(label: Hashable, name: str, source: Node[Operator]) -> Partition:
+    if isinstance(source, ReaderNode):
+        return Partition(label, name, source.operator.bounded, partial(source.status, name))
+    status = partial(_status_of_step, source)  # type: ignore[arg-type]
+    return Partition(
+        label, name, is_bounded(source), status, _is_timed(source), lambda: source.released
+    )
+
+
+def _status_of_step(step: StepNode) -> PartitionStatus:
+    """Rows that wait in it for event time are a backlog."""
+    if step.ended:
+        return "ended"
+    status = step.upstream.status()
+    waits = status == "ended" or (_is_timed(step) and step.counts.held > 0)
+    return "behind" if waits else status

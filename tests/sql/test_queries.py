@@ -1,0 +1,84 @@
+"""`sp.sql`, against DuckDB."""
+
+import polars as pl
+import pytest
+
+import sp
+from tests.support import output, served
+from tests.time.support import answer, assert_same, random_rows, rows
+
+RECORDS = random_rows(0, 60)
+QUERIES = [
+    "SELECT *, v * 2 AS double FROM $1 WHERE v > 0",
+    "SELECT k, count(*), avg(x), median(v) FROM $1 WHERE t > 0 GROUP BY k",
+    "SELECT upper(k) AS name, v > 0, sum(v) AS s FROM $1 GROUP BY name, 2 HAVING s > 3",
+    "SELECT k, max(t) - min(t) FROM $1 GROUP BY ALL ORDER BY count(*) DESC, 1 LIMIT 2",
+    "SELECT count(*), sum(v) FROM $1 WHERE v > 99",
+    "SELECT id, v FROM $1 ORDER BY v DESC NULLS FIRST, x LIMIT 9",
+    "SELECT id FROM $1 ORDER BY v, id",
+    "SELECT DISTINCT k FROM $1",
+]
+
+
+@pytest.mark.parametrize("query", QUERIES)
+@pytest.mark.parametrize(("make", "batch_size"), [(list, 1), (pl.DataFrame, 25)])
+def test_a_query_is_of_the_whole_input(query, make, batch_size):
+    got, expected = (
+        output(sp.sql(query), make(RECORDS), batch_size),
+        answer(query.replace("$1", "r"), r=RECORDS),
+    )
+    assert_same(rows(got), expected)
+    assert "ORDER" not in query or got.rows() == expected
+
+
+@pytest.mark.parametrize("query", [QUERIES[0], QUERIES[2], QUERIES[5]])
+def test_any_batch_size_and_a_crash_anywhere(query):
+    assert sp.testing.check(sp.sql(query), RECORDS[:8], batch_sizes=(2, 100))
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("SELECT first(value) AS a, sum(value) AS b FROM $1", [(3, 4), (2, 7)]),
+        ("SELECT value FROM $1 ORDER BY value DESC LIMIT 1", [(3,), (5,)]),
+    ],
+)
+def test_after_a_window_it_is_of_each_window(query, expected):
+    run = served(sp.window.count(2) | sp.sql(query))
+    run.publish("in", [3, 1, 2, 5])
+    assert run.variables["out"].rows() == expected
+
+
+def test_an_endless_stream_needs_a_window():
+    with pytest.raises(sp.PipelineError, match="put a window before it"):
+        served(sp.sql("SELECT count(*) FROM $1"))
+
+
+def test_a_continued_run_gives_totals_only_if_there_is_more():
+    def totals(size):
+        return rows(
+            output(sp.sql("SELECT sum(value) AS s FROM $1"), range(size), checkpoint="state")
+        )
+
+    assert [totals(3), totals(3), totals(4)] == [[{"s": 3}], [], [{"s": 6}]]
+
+
+def test_a_name_replaces_that_column_of_the_star():
+    got = output(sp.sql("SELECT *, a + 1 AS a FROM $1"), [{"a": 1, "b": 1}])
+    assert rows(got) == [{"a": 2, "b": 1}]
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ("DROP TABLE t", "expected one SELECT"),
+        ("SELECT a FROM trades", r"the table \$1"),
+        ("SELECT a FROM $1 JOIN b ON true", "JOINS is not supported"),
+        ("SELECT a, count(*) FROM $1", "'a' must be inside an aggregate"),
+        ("SELECT sum(a) OVER () FROM $1", "not supported"),
+        ("SELECT a, b AS a FROM $1", "two columns of one name"),
+    ],
+)
+def test_what_it_cannot_do_is_refused_at_once(query, message):
+    with pytest.raises(sp.PipelineError, match=message):
+        sp.sql(query)

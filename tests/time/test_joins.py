@@ -1,0 +1,253 @@
+"""Joins and `merge`, against DuckDB."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import polars as pl
+import pytest
+
+import sp
+from sp.read import Message, from_callback, from_iterable
+from sp.write import to_caller, to_variable
+from tests.support import output, stored_entries
+from tests.time.support import (
+    Shuffled,
+    answer,
+    assert_nothing_left,
+    assert_same,
+    events,
+    random_rows,
+    rows,
+)
+
+SECONDS = {"time_unit": "s", "key": "k"}
+seeds = pytest.mark.parametrize(("seed", "lateness"), [(0, None), (1, "7s"), (2, "7s")])
+
+
+def sides(seed):
+    """The right side has one row for each key and time, so that the latest is well defined."""
+    right = {(row["k"], row["t"]): row for row in random_rows(seed + 100, 120, disorder=7)}
+    return random_rows(seed, 120, disorder=7), sorted(right.values(), key=lambda row: row["id"])
+
+
+def joined(make, left, right, seed):
+    readers = [
+        Shuffled([side[::2], side[1::2]], seed + at, name=f"side {at}", as_tables=seed % 2)
+        for at, side in enumerate((left, right))
+    ]
+    pipeline = readers[0] | make(readers[1]) | to_variable("out")
+    run = sp.run(pipeline, checkpoint="state", state_cache="20KB")
+    assert not run.dead_letters
+    return run, [(row["k"], row["id"], row["id_right"]) for row in rows(run.variables["out"])]
+
+
+@seeds
+@pytest.mark.parametrize("how", ["inner", "left", "right", "outer"])
+def test_interval_equals_duckdb(how, seed, lateness):
+    left, right = sides(seed)
+    options = {"before": "3s", "after": "8s", "how": how, "lateness": lateness, **SECONDS}
+    run, got = joined(lambda other: sp.join.interval(other, "t", **options), left, right, seed)
+    query = f"""SELECT coalesce(l.k, r.k), l.id, r.id FROM l {how.replace("outer", "full")} JOIN r
+                ON l.k = r.k AND r.t BETWEEN l.t - 3 AND l.t + 8"""
+    assert_same(got, answer(query, l=left, r=right))
+    assert_nothing_left(run, 4)
+
+
+@seeds
+@pytest.mark.parametrize(("how", "tolerance"), [("left", None), ("inner", None), ("left", 5)])
+def test_asof_equals_duckdb(how, tolerance, seed, lateness):
+    left, right = sides(seed)
+    options = {"tolerance": tolerance and f"{tolerance}s", "how": how, "lateness": lateness}
+    run, got = joined(lambda r: sp.join.asof(r, "t", **options, **SECONDS), left, right, seed)
+    query = f"""SELECT l.k, l.id, CASE WHEN l.t - r.t <= {tolerance or 9999} THEN r.id END
+                FROM l ASOF {how} JOIN r ON l.k = r.k AND l.t >= r.t"""
+    assert_same(got, answer(query, l=left, r=right))
+    assert all(step.held == 0 for step in run.report.values())
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("how", ["left", "inner"])
+def test_lookup_equals_duckdb(how, seed):
+    left, right = (
+        random_rows(seed, 100),
+        [{"id": 1, "k": "a"}, {"id": 2, "k": None}, {"id": 3, "k": "a"}],
+    )
+    _, got = joined(lambda other: sp.join.lookup(other, "k", how=how), left, right, seed)
+    query = f"SELECT l.k, l.id, r.id FROM l {how} JOIN (FROM r WHERE id > 1) r USING (k)"
+    assert_same(got, answer(query, l=left, r=right))
+
+
+def right_side(size=1):
+    return from_iterable(random_rows(3, 5, disorder=5), batch_size=size, name="right")
+
+
+@pytest.mark.parametrize(
+    "join",
+    [
+        sp.join.interval(right_side(), "t", "9s", how="outer", lateness="1s", **SECONDS),
+        sp.join.asof(right_side(), "t", tolerance="9s", lateness="1s", **SECONDS),
+        sp.join.lookup(right_side(), "k"),
+        sp.merge(right_side(), lambda left, right: [(row["id"], len(right)) for row in left]),
+    ],
+    ids=repr,
+)
+def test_any_batch_size_and_a_crash_anywhere(join):
+    assert sp.testing.check(join, random_rows(4, 5, disorder=5), batch_sizes=(1, 9), ordered=False)
+
+
+def live(make, writer=None, **options):
+    return sp.run(
+        from_callback("l") | make(from_callback("r")) | (writer or to_variable("out")), **options
+    )
+
+
+def test_an_outer_join_emits_a_match_or_a_null_but_never_both(clock):
+    run = live(lambda right: sp.join.interval(right, "t", "3s", how="outer", **SECONDS))
+    run.publish("l", events("a@0", "b@0"))
+    run.publish("r", events("a@2"))
+    assert run.variables["out"] == [{"k": "a", "t": 0, "t_right": 2}]
+    run.finish()
+    assert run.variables["out"][1:] == [{"k": "b", "t": 0, "t_right": None}]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda right: sp.join.interval(right, "t", "3s", how="left", **SECONDS),
+        lambda right: sp.join.asof(right, "t", tolerance="3s", **SECONDS),
+    ],
+    ids=["interval", "asof"],
+)
+def test_silence_releases_rows_and_frees_the_buffers(clock, make):
+    run = live(make, checkpoint="state")
+    run.publish("r", events("a@1"))
+    run.publish("l", events("a@2", "b@2"))
+    clock.advance("1m")
+    assert [row["t_right"] for row in run.variables["out"]] == [1, None]
+    run.checkpoint()
+    assert stored_entries(run) == 0
+
+
+def test_asof_waits_for_the_right_side_and_keeps_each_keys_latest_row(clock):
+    run = live(lambda right: sp.join.asof(right, "t", **SECONDS))
+    run.publish("l", events("a@5", "a@900"))
+    run.publish("r", events("a@1", "a@5"))
+    assert run.variables["out"] == []
+    run.publish("r", events("b@6", "a@4"))
+    assert [row["t_right"] for row in run.variables["out"]] == [5]
+    run.finish()
+    assert [row["t_right"] for row in run.variables["out"]] == [5, 5]
+    assert [letter.data for letter in run.dead_letters] == events("a@4")
+
+
+def test_a_continued_asof_still_has_the_right_side():
+    def later(marks):
+        join = sp.join.asof(from_iterable(events("a@1"), name="r"), "t", tolerance="1m", **SECONDS)
+        return [row["t_right"] for row in output(join, events(*marks), checkpoint="state")]
+
+    assert later(["a@2"]) == later(["a@2", "a@4"]) == [1]
+
+
+def test_tables_stay_tables_with_their_types_and_nanoseconds():
+    def table(nanoseconds, **columns):
+        return pl.DataFrame({"at": pl.Series(nanoseconds).cast(pl.Datetime("ns")), **columns})
+
+    quotes = table([2, 7], bid=pl.Series([1, 2], dtype=pl.Int8))
+    got = output(sp.join.asof(from_iterable(quotes, name="q"), "at"), table([1, 6, 7]), 1)
+    assert got.dtypes == [pl.Datetime("ns"), pl.Datetime("ns"), pl.Int8]
+    assert got.cast(pl.Int64).rows() == [(1, None, None), (6, 2, 1), (7, 7, 2)]
+
+
+def test_sides_may_name_their_fields_differently():
+    @dataclass
+    class Quote:
+        symbol: str
+        at: datetime
+        bid: int
+        venue: str
+
+    quotes = from_iterable([Quote("a", datetime(2020, 1, 1), 5, "x")], name="q")
+    trades = [{"k": "a", "t": "2020-01-02", "bid": 0}]
+    options = {"key": "k", "right_key": "symbol", "right_time_column": "at"}
+    chosen = sp.join.asof(quotes, "t", columns=["bid"], suffix="_q", **options)
+    assert output(chosen, trades) == [{**trades[0], "bid_q": 5}]
+    combined = sp.join.asof(quotes, "t", combine=lambda trade, quote: quote.venue, **options)
+    assert output(combined, trades) == ["x"]
+
+
+def test_key_by_just_before_each_side_is_its_key(clock):
+    join = sp.join.interval(from_callback("r", key="k"), "t", "1s", time_unit="s")
+    run = sp.run(from_callback("l", key="k") | join | to_variable("out"))
+    run.publish("r", events("a@1", "b@1"))
+    run.publish("l", events("b@1"))
+    assert run.variables["out"] == [{"k": "b", "t": 1, "t_right": 1}]
+
+
+def test_a_lookup_has_its_bounded_table_by_the_first_request():
+    table = from_iterable(({"id": n, "square": n * n} for n in range(5000)), batch_size=10)
+    sp.run(from_callback("in") | sp.join.lookup(table, "id") | to_caller())
+    assert sp.publish("in", {"id": 4999}) == [{"id": 4999, "square": 4999**2}]
+
+
+def test_a_lookup_waits_for_a_table_that_is_made_from_its_own_input():
+    source = from_iterable(events("a@1", "b@1", "a@2"), batch_size=1)
+    sizes = source | sp.sql("SELECT k, count(*) AS n FROM $1 GROUP BY k")
+    run = sp.run(source | sp.join.lookup(sizes, "k") | to_variable("out"))
+    assert [row["n"] for row in run.variables["out"]] == [2, 1, 2]
+
+
+def test_a_lookup_follows_a_changing_table_and_its_tombstones():
+    run = live(lambda table: sp.join.lookup(table, "k", columns=["v"]), to_caller())
+    answers = []
+    for change in (
+        [],
+        Message({"v": 1}, b"a"),
+        {"k": "a", "v": 2},
+        Message(key=b"a", tombstone=True),
+    ):
+        run.publish("r", change)
+        answers += run.publish("l", {"k": "a"})
+    assert [row["v"] for row in answers] == [None, 1, 2, None]
+
+
+def test_a_joined_row_does_not_share_the_tables_values():
+    table = from_iterable([{"k": "a", "tags": []}], name="table")
+    steps = sp.join.lookup(table, "k") | sp.each(
+        lambda row: row["tags"].append(1) or len(row["tags"])
+    )
+    assert output(steps, events("a@1", "a@2"), 1) == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("options", "merged"),
+    [
+        ({}, ["12|a", "3|ab"]),
+        ({"flush": "right"}, ["12|a", "12|b"]),
+        ({"flush": "both"}, ["12|a", "3|b"]),
+        ({"flush": "none"}, ["12|a", "12|ab", "123|ab"]),
+        ({"trigger": "left"}, ["1|", "2|", "3|ab"]),
+        ({"trigger": "right", "flush": "both"}, ["12|a", "|b"]),
+        ({"trigger": "immediate", "flush": "both"}, ["1|", "2|", "|a", "|b", "3|"]),
+        ({"trigger": lambda left, right: len(right) > 1}, ["12|ab", "3|ab"]),
+    ],
+)
+def test_merge_follows_its_trigger_and_flush(options, merged):
+    def show(left, right):
+        return f"{''.join(left)}|{''.join(right)}"
+
+    run = live(lambda right: sp.merge(right, show, **options))
+    for side, letter in ("l1", "l2", "ra", "rb", "l3"):
+        run.publish(side, [letter])
+    assert run.variables["out"] == merged
+
+
+def test_merge_can_keep_batches_apart_and_says_what_it_never_merged(caplog):
+    run = live(
+        lambda right: sp.merge(right, lambda *sides: sides, concat=False, flush="both", name="m")
+    )
+    for side, batch in (("l", [1]), ("l", [2, 3]), ("r", 4), ("l", [5])):
+        run.publish(side, batch)
+    run.finish()
+    assert run.variables["out"] == [([[1], [2, 3]], [4])]
+    assert run.report["m"].held == 1
+    assert "1 left records were never merged" in caplog.text
