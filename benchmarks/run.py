@@ -25,6 +25,7 @@ HERE = Path(__file__).parent
 CACHE = HERE.parent / ".cache/benchmarks"
 PEERS = {"bytewax": "bytewax==0.21.1", "quix": "quixstreams==3.28.1", "streamz": "streamz==0.6.6"}
 ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+ENVIRONMENT["PYTHONWARNINGS"] = "ignore"
 
 
 class Target(NamedTuple):
@@ -37,6 +38,11 @@ TARGETS = [
     Target("etl: sp", "etl: bare loop", 0.85),
     Target("keyed: sp", "keyed: bare loop", 0.6),
     Target("keyed: sp", "keyed: Bytewax", 3),
+    Target("window: sp", "window: bare loop", 0.7),
+    Target("window: sp", "window: Bytewax", 5),
+    Target("every 60s: 60-fold", "every 60s: tumbling", 0.5),
+    Target("every 5s: 60-fold", "every 5s: tumbling", 0.5),
+    Target("Kafka window: sp", "Kafka window: Quix Streams", 10),
     Target("Kafka etl: sp", "Kafka etl: Quix Streams", 5),
     Target("Kafka keyed: sp", "Kafka keyed: Quix Streams", 8),
     Target("publish: sp", "publish: streamz", 5),
@@ -81,10 +87,14 @@ class Bench:
     def __init__(self, rows: int, cleanup: ExitStack) -> None:
         self.rows, self.cleanup = rows, cleanup
         self.scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=CACHE)))
-        self.trades = CACHE / f"trades-{rows}.jsonl"
-        if not self.trades.exists():
+        self.trades = self.generated(rows)
+
+    def generated(self, rows: int) -> Path:
+        path = CACHE / f"trades-{rows}.jsonl"
+        if not path.exists():
             execute(None, "generate.py", rows, self.scratch / "trades")
-            (self.scratch / "trades").rename(self.trades)
+            (self.scratch / "trades").rename(path)
+        return path
 
     def rate(self, peer: str | None, program: str, workload: str, *flags: str) -> float:
         outdir = Path(tempfile.mkdtemp(dir=self.scratch))
@@ -107,6 +117,9 @@ class Bench:
             "keyed: sp": partial(self.rate, None, "sp_files.py", "keyed"),
             "keyed: bare loop": partial(self.rate, None, "peer_python.py", "keyed"),
             "keyed: Bytewax": partial(self.rate, "bytewax", "peer_bytewax.py", "keyed", *builtin),
+            "window: sp": partial(self.rate, None, "sp_files.py", "window"),
+            "window: bare loop": partial(self.rate, None, "peer_python.py", "window"),
+            "window: Bytewax": partial(self.rate, "bytewax", "peer_bytewax.py", "window", *builtin),
         }
 
     def kafka(self) -> Programs:
@@ -115,7 +128,7 @@ class Bench:
             f"Kafka {workload}: {name}": partial(
                 self.rate, peer, f"kafka/{program}.py", workload, "--broker", broker.address
             )
-            for workload in ("etl", "keyed")
+            for workload in ("etl", "keyed", "window")
             for name, peer, program in [
                 ("sp", None, "sp_topics"),
                 ("Quix Streams", "quix", "peer_quix"),
@@ -131,6 +144,28 @@ class Bench:
             "publish: sp, journal on": partial(rate, None, "sp-journal"),
             "publish: streamz": partial(rate, "streamz", "streamz"),
         }
+
+    def windows(self) -> Programs:
+        def rate(*arguments: object) -> float:
+            return self.rows / float(execute(None, "sp_windows.py", *arguments)[0])
+
+        return {
+            "every 60s: tumbling": partial(rate, "60s", "60s", self.trades),
+            "every 60s: 60-fold": partial(rate, "60s", "1h", self.trades),
+            "every 5s: tumbling": partial(rate, "5s", "5s", self.trades),
+            "every 5s: 60-fold": partial(rate, "5s", "5m", self.trades),
+            "publish into a window": partial(rate, "publish", self.rows),
+        }
+
+    def growth(self) -> Programs:
+        for rows in (self.rows, 10 * self.rows):
+            source, outdir = self.generated(rows), self.scratch / str(rows)
+            _, usage = execute(None, "sp_files.py", "window", source, outdir)
+            execute(None, "check.py", "window", source, outdir)
+            seconds, memory = cpu_seconds(usage), usage.ru_maxrss / 1024
+            print(f"window, {rows:,} rows: {seconds:.2f} s, {memory:.0f} MB")
+        print("  (target: at most 11 times as long, and no more memory)")
+        return {}
 
     def footprint(self) -> Programs:
         keys = 10 * self.rows
@@ -157,7 +192,7 @@ def compare(programs: Programs, rounds: int) -> None:
 
 
 def main() -> None:
-    suites = ["files", "publish", "footprint", "kafka"]
+    suites = ["files", "publish", "windows", "growth", "footprint", "kafka"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=suites, default=suites)
     parser.add_argument("--rows", type=int, default=1_000_000)

@@ -4,13 +4,15 @@ import sys
 from pathlib import Path
 
 import trades
+from sp_workloads import step
 
 import sp
 
 workload, source, outdir = sys.argv[1], sys.argv[2], Path(sys.argv[3])
 outdir.mkdir(parents=True, exist_ok=True)
-work = sp.map(trades.etl) if workload == "etl" else sp.scan(trades.running, key="user")
 sp.run(
-    sp.read.from_json(source, schema=trades.Trade) | work | sp.write.to_json(outdir / "out.jsonl"),
+    sp.read.from_json(source, schema=trades.Trade)
+    | step(workload)
+    | sp.write.to_json(outdir / "out.jsonl"),
     checkpoint=outdir / "state",
 )

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from keyword import iskeyword
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sp import batches, tables
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 #: A field's name or position, then those of the fields inside it.
 Path = tuple[str | int, ...]
+Reader = Callable[[Any], list[Any]]
+_readers: dict[tuple[Path, type], Reader] = {}
 _WITHOUT_FIELDS = (*batches.ATOMS, tuple, list)
 
 
@@ -23,23 +27,34 @@ def tidy(data: Any) -> Any:
     """A batch as a Polars table or a sequence of records."""
     if type(data) is list:
         return data
+    if type(data) is dict:
+        return [data]
     return tables.to_table(data) if tables.is_table(data) else batches.records(data)
 
 
 def values(rows: Any, path: Path) -> list[Any]:
     """One field of each of the `tidy` rows, with `None` where it is missing."""
-    if not isinstance(rows, list | range):
+    if type(rows) is not list and type(rows) is not range and tables.is_polars(rows):
         return tables.values(series(rows, path))
-    if (
-        len(path) == 1
-        and rows
-        and (isinstance(path[0], int) or type(rows[0]) not in _WITHOUT_FIELDS)
-    ):
-        try:
-            return list(map(batches.field_getter(path[0], rows[0]), rows))
-        except (LookupError, AttributeError, TypeError):
-            pass
+    try:
+        if read := _readers.get((path, type(rows[0]))) or _reader(path, rows[0]):
+            return read(rows)
+    except (LookupError, AttributeError, TypeError):
+        pass
     return [None if (found := _follow(row, path)[0]) is ABSENT else found for row in rows]
+
+
+def _reader(path: Path, sample: Any) -> Reader | None:
+    """The quickest way to read a field that every record has."""
+    name, *inner = path
+    if inner or (isinstance(name, str) and type(sample) in _WITHOUT_FIELDS):
+        return None
+    getter = batches.field_getter(name, sample)
+    read: Reader = lambda rows: list(map(getter, rows))  # noqa: E731
+    if isinstance(getter, attrgetter) and str(name).isidentifier() and not iskeyword(str(name)):
+        # Twice as quick as a getter, since the interpreter learns where the field is.
+        read = eval(f"lambda rows: [row.{name} for row in rows]")
+    return _readers.setdefault((path, type(sample)), read)
 
 
 def series(rows: Any, path: Path) -> pl.Series:

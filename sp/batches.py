@@ -14,6 +14,7 @@ from sp.sizes import live_size
 ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 #: The commonest types that are one record, for a quick test before `is_many`.
 SINGLES = ATOMS | {dict, tuple}
+_SEQUENCES = (list, range)
 
 
 def is_array(data: object) -> bool:
@@ -24,7 +25,7 @@ def is_array(data: object) -> bool:
 def is_many(data: object) -> bool:
     if type(data) in SINGLES:
         return False
-    return isinstance(data, list | range) or is_array(data) or tables.is_table(data)
+    return isinstance(data, _SEQUENCES) or is_array(data) or tables.is_table(data)
 
 
 def count(data: Any) -> int:
@@ -34,7 +35,7 @@ def count(data: Any) -> int:
 
 def records(data: Any) -> Sequence[Any]:
     """A batch's records. A table's rows are dicts."""
-    if isinstance(data, list | range):
+    if isinstance(data, _SEQUENCES):
         return data
     if type(data) in SINGLES:
         return [data]

@@ -123,7 +123,7 @@ class Step(Operator):
         """Event time has moved, or timers on it have fired. Later steps hear of it after this."""
 
     def on_input_time(self) -> None:
-        """The event time of a `timed` partition has moved, or it has ended."""
+        """A `timed` partition's event time has moved, or it or a whole reader has ended."""
 
     def output_time(self, time: int) -> int:
         """The event time that later steps hear of: no row emitted from now on is earlier."""

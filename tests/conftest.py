@@ -2,6 +2,8 @@ import pytest
 
 import sp
 
+pytest.register_assert_rewrite("tests.flights", "tests.support", "tests.time.support")
+
 
 @pytest.fixture(autouse=True)
 def own_folder_and_runs(tmp_path, monkeypatch):

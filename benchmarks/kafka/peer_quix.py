@@ -9,6 +9,7 @@ from typing import Any
 from confluent_kafka import Consumer, TopicPartition
 from quixstreams import Application, State
 from quixstreams.dataframe import StreamingDataFrame
+from quixstreams.dataframe.windows import Count, Max, Sum
 from topics import NO_TELEMETRY, Job, main
 
 Row = dict[str, Any]
@@ -21,6 +22,22 @@ def with_notional(trade: Row) -> Row:
 
 def etl(trades: StreamingDataFrame) -> StreamingDataFrame:
     return trades.filter(lambda trade: trade["size"] > 100).apply(with_notional)
+
+
+def bar(row: Row, key: bytes, timestamp: int, headers: object) -> Row:
+    row["sym"] = key.decode()
+    row["vwap"] = row.pop("notional") / row["volume"]
+    return row
+
+
+def window(trades: StreamingDataFrame) -> StreamingDataFrame:
+    return (
+        trades.apply(with_notional)
+        .tumbling_window(60_000, grace_ms=1_000)
+        .agg(count=Count(), volume=Sum("size"), high=Max("price"), notional=Sum("notional"))
+        .final(closing_strategy="partition")
+        .apply(bar, metadata=True)
+    )
 
 
 def running(trade: Row, state: State) -> Row:
@@ -53,7 +70,7 @@ def run(job: Job) -> None:
     probe = Consumer({**job.client, "group.id": f"{job.name}-end"})
     _, end = probe.get_watermark_offsets(TopicPartition(job.source, 0), timeout=30)
     probe.close()
-    workload = {"etl": etl, "keyed": keyed}[job.workload]
+    workload = {"etl": etl, "keyed": keyed, "window": window}[job.workload]
     workload(app.dataframe(app.topic(job.source))).to_topic(app.topic(job.target))
     app.run()
 

@@ -12,13 +12,13 @@ import sp
 
 sys.path.append(str(Path(__file__).parents[1]))
 import trades
+from sp_workloads import step
 
 
 def run(job: Job) -> None:
-    work = sp.map(trades.etl) if job.workload == "etl" else sp.scan(trades.running, key="user")
     sp.run(
         sp.read.from_kafka(job.source, job.broker, format="json", schema=trades.Trade, bounded=True)
-        | work
+        | step(job.workload)
         | sp.write.to_kafka(job.target, job.broker, key=KEYS[job.workload]),
         name=job.name,
         checkpoint=job.outdir / "state",

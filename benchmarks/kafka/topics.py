@@ -8,13 +8,16 @@ which must be new to the broker.
 import argparse
 import hashlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 
 NO_TELEMETRY = {"enable.metrics.push": False}
-KEYS = {"etl": "sym", "keyed": "user"}
+KEYS = {"etl": "sym", "keyed": "user", "window": "sym"}
+#: A topic has no end, so a later trade of this symbol closes the last windows.
+LAST = "END"
 
 
 class Job(argparse.Namespace):
@@ -45,15 +48,20 @@ def load(job: Job) -> None:
     from confluent_kafka.admin import AdminClient, NewTopic
 
     admin = AdminClient(job.client)
-    for made in admin.create_topics([NewTopic(job.source, 1), NewTopic(job.target, 1)]).values():
+    topics = [NewTopic(name, 1, config={"retention.ms": "-1"}) for name in (job.source, job.target)]
+    for made in admin.create_topics(topics).values():
         made.result()
     producer = Producer({**job.client, "linger.ms": 100, "enable.idempotence": True})
+    send = partial(producer.produce, job.source, partition=0)
     with job.input.open("rb") as lines:
         for number, line in enumerate(lines):
             trade = msgspec.json.decode(line)
-            producer.produce(job.source, line.rstrip(), trade[KEYS[job.workload]], partition=0)
+            send(line.rstrip(), trade[KEYS[job.workload]], timestamp=trade["time"])
             if number % 50_000 == 0:
                 producer.flush()
+    if job.workload == "window":
+        trade |= {"sym": LAST, "time": trade["time"] + 600_000}
+        send(msgspec.json.encode(trade), LAST, timestamp=trade["time"])
     producer.flush()
 
 
@@ -64,7 +72,8 @@ def dump(job: Job) -> None:
     consumer.assign([TopicPartition(job.target, 0, OFFSET_BEGINNING)])
     with (job.outdir / "out.jsonl").open("wb") as out:
         while (message := consumer.poll(30)) is not None and not message.error():
-            out.write(message.value() + b"\n")
+            if message.key() != LAST.encode():
+                out.write(message.value() + b"\n")
     if message is None or message.error().code() != KafkaError._PARTITION_EOF:
         raise RuntimeError(f"did not reach the end of {job.target}")
     consumer.close()

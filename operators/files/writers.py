@@ -79,8 +79,10 @@ class JsonWriter(FileWriter):
 
     def encode(self, data: Any, md: Metadata) -> bytes:
         records = batches.records(data)
+        # Looking at every record would cost a tenth as much as encoding it.
+        is_raw = len(records) > 0 and (type(records[0]) is bytes or records[0] is None)
         with suppress(DataError):
-            if bytes not in set(map(type, records)):
+            if not is_raw:
                 return self._encode_all(records)
         return b"\n".join([*encode_each(self._encode_record, records, self.ctx, md)[0], b""])
 

@@ -1,6 +1,6 @@
 """Moving averages: `sma`, `ema` and `twa`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -9,7 +9,8 @@ from sp.context import StepContext
 from sp.errors import PipelineError
 from sp.operators import fields
 from sp.operators.functions.keys import Key
-from sp.operators.partials import Slider, Small
+from sp.operators.partials import Small
+from sp.operators.slider import Slider
 from sp.operators.time.intake import Intake, Rows
 from sp.operators.time.keyed import KeyedStep
 from sp.operators.time.timing import TimeColumn, optional_duration, positive, row_count, timing
@@ -21,9 +22,6 @@ _NUMBERS = frozenset({int, float, type(None)})
 
 def _add(first: Small, second: Small) -> Small:
     return first[0] + second[0], first[1] + second[1]
-
-
-_slider = Slider(_add)
 
 
 class Average(KeyedStep):
@@ -56,8 +54,12 @@ class Average(KeyedStep):
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
         self._states = ctx.slots("averages", initial=[None] * len(self.inputs), ttl=self.ttl)
+        # A slot that expires must take all of its key's state with it.
+        self.slider = Slider(_add, ctx.buffers("pages") if self.ttl is None else None)
 
-    def advance(self, state: Any, value: float | None, time: int) -> tuple[Any, float | None]:
+    def advance(
+        self, label: Hashable, state: Any, value: float | None, time: int
+    ) -> tuple[Any, float | None]:
         """A field's state after one more value, and its average."""
         raise NotImplementedError
 
@@ -77,7 +79,7 @@ class Average(KeyedStep):
             else:
                 for at, value in enumerate(values):
                     number = None if value is None or value != value else float(value)
-                    states[at], average = self.advance(states[at], number, time)
+                    states[at], average = self.advance((slot, at), states[at], number, time)
                     results[at].append(average)
             self._states.stamp(slot)
         rows = rows.without(failed)
@@ -111,11 +113,15 @@ class Simple(Average):
     def shape(self) -> Mapping[str, Any]:
         return {**super().shape(), "window": self.size}
 
-    def advance(self, state: Any, value: float | None, time: int) -> tuple[Any, float | None]:
+    def advance(
+        self, label: Hashable, state: Any, value: float | None, time: int
+    ) -> tuple[Any, float | None]:
         seen, run = state or (0, None)
-        run = _slider.push(run, seen + self.size, ((0, 0.0) if value is None else (1, value), ()))
-        _slider.evict(run, seen)
-        count, total = _slider.total(run)[0]
+        run = self.slider.push(
+            label, run, seen + self.size, ((0, 0.0) if value is None else (1, value), ())
+        )
+        self.slider.evict(label, run, seen)
+        count, total = self.slider.total(run)[0]
         return (seen + 1, run), total / count if count else None
 
 
@@ -123,7 +129,9 @@ class Exponential(Average):
     kind = "stats.ema"
     alpha: float
 
-    def advance(self, state: Any, value: float | None, time: int) -> tuple[Any, float | None]:
+    def advance(
+        self, label: Hashable, state: Any, value: float | None, time: int
+    ) -> tuple[Any, float | None]:
         if value is not None:
             state = value if state is None else self.alpha * value + (1 - self.alpha) * state
         return state, state
@@ -148,13 +156,15 @@ class TimeWeighted(Average):
             return "its time is before that of the last row of its key, and twa needs them in order"
         return None
 
-    def advance(self, state: Any, value: float | None, time: int) -> tuple[Any, float | None]:
+    def advance(
+        self, label: Hashable, state: Any, value: float | None, time: int
+    ) -> tuple[Any, float | None]:
         seen, previous, run = state or (0, time, None)
         place, weight = time if self.by_time else seen, (time - previous) / 1e9
         small = (0.0, 0.0) if value is None or not weight else (weight, weight * value)
-        run = _slider.push(run, place + self.size, (small, ()))
-        _slider.evict(run, place)
-        weights, total = _slider.total(run)[0]
+        run = self.slider.push(label, run, place + self.size, (small, ()))
+        self.slider.evict(label, run, place)
+        weights, total = self.slider.total(run)[0]
         return (seen + 1, time, run), total / weights if weights else value
 
 

@@ -15,6 +15,7 @@ from sp.operators.functions.keys import Key, checked
 from sp.operators.time.times import Times, UnitMissing
 from sp.operators.time.timing import Timing
 
+_FIELD = (str, int)
 _PLAIN = frozenset({str, int, type(None)})
 
 
@@ -31,7 +32,7 @@ class Rows(NamedTuple):
     #: `None` for each row of a step without a key.
     keys: list[Hashable]
     #: Empty for a step without event time.
-    times: list[int]
+    times: Sequence[int]
     earliest: int = 0
     latest: int = 0
 
@@ -52,7 +53,7 @@ class Rows(NamedTuple):
 
 
 def key_paths(key: Key | BatchKey | None) -> list[Path]:
-    if isinstance(key, str | int):
+    if isinstance(key, _FIELD):
         return [(key,)]
     return [(field,) for field in key] if isinstance(key, list | tuple) else []
 
@@ -112,7 +113,7 @@ class Intake:
             return [md.get("key")] * len(rows)
         if callable(key):
             keys = _each(key, batches.records(rows), failures)
-        elif isinstance(key, str | int):
+        elif isinstance(key, _FIELD):
             keys = fields.values(rows, (key,))
         else:
             parts = [fields.values(rows, path) for path in key_paths(key)]
@@ -123,13 +124,15 @@ class Intake:
 
     def _times(
         self, data: Any, rows: Any, md: Metadata, failures: dict[int, Exception]
-    ) -> tuple[list[int], dict[int, DataError]]:
+    ) -> tuple[Sequence[int], dict[int, DataError]]:
         column = self._column
         if column is None:
             return [], {}
-        if isinstance(column, str | int):
-            if not isinstance(rows, list | range) and (
-                times := self.times.read_column(fields.series(rows, (column,)))
+        if isinstance(column, _FIELD):
+            if (
+                type(rows) is not list
+                and tables.is_polars(rows)
+                and (times := self.times.read_column(fields.series(rows, (column,))))
             ):
                 return times, {}
             return self.times.read(fields.values(rows, (column,)))

@@ -1,6 +1,6 @@
 """A step's event time: worked out from its partitions' rows, and from their silence."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from sp.clock import ALWAYS, NEVER
@@ -59,7 +59,12 @@ class Progress:
         return behind
 
     def _go_through(
-        self, times: list[int], newest: int, floor: int, limit: int, behind: list[tuple[int, int]]
+        self,
+        times: Sequence[int],
+        newest: int,
+        floor: int,
+        limit: int,
+        behind: list[tuple[int, int]],
     ) -> int:
         lateness = self._lateness
         mark = max(floor, newest - lateness)

@@ -5,13 +5,14 @@ from collections.abc import Hashable, Mapping
 from typing import Any, Unpack
 
 from sp import batches, tables
+from sp.clock import NEVER
 from sp.context import ABSENT, StepContext
 from sp.errors import DataError, PipelineError
 from sp.operators import fields
 from sp.operators.functions.base import Function
 from sp.operators.functions.inner import UsersFunction
 from sp.operators.functions.keys import Key
-from sp.operators.partials import Slider
+from sp.operators.slider import Slider
 from sp.operators.time.intake import Rows
 from sp.operators.time.keyed import KeyedStep, refuse_unknown
 from sp.operators.time.outbox import remember_columns, table_like
@@ -67,9 +68,12 @@ class Rolling(KeyedStep):
         """The rows that can be used, and what `slide` needs of each."""
         raise NotImplementedError
 
-    def slide(self, history: Any, place: int, item: Any) -> tuple[Any, Any]:
+    def slide(self, key: Hashable, history: Any, place: int, item: Any) -> tuple[Any, Any]:
         """The history with this row and without those out of range, and the row's result."""
         raise NotImplementedError
+
+    def forget(self, key: Hashable, history: Any) -> None:
+        """Delete what a history has outside its slot."""
 
     def send(self, results: list[Any]) -> None:
         raise NotImplementedError
@@ -94,14 +98,14 @@ class Rolling(KeyedStep):
         elif (due := self._recent.peek(key)[0] + self.size) > time:
             self._expiry.set(key, due, _EXPIRY)
         else:
-            self._recent.set(key, ABSENT)
+            self.forget(key, self._recent.take(key)[1])
 
     def _take(self, key: Hashable, time: int, item: Any) -> None:
         place, history = self._recent.get(key) or (0, None)
         if self.by_time and history is None:
             self._expiry.set(key, time + self.size, _EXPIRY)
         place = time if self.by_time else place + 1
-        history, result = self.slide(history, place, item)
+        history, result = self.slide(key, history, place, item)
         self._recent.set(key, (place, history))
         self.ctx.counts.held -= 1
         if result is not ABSENT:
@@ -128,7 +132,7 @@ class RollingFunction(Rolling):
     def items(self, rows: Rows) -> tuple[Rows, list[Any]]:
         return rows, batches.snapshot(list(batches.records(rows.data)))
 
-    def slide(self, history: Any, place: int, item: Any) -> tuple[Any, Any]:
+    def slide(self, key: Hashable, history: Any, place: int, item: Any) -> tuple[Any, Any]:
         history = history or (deque(), deque())
         places, records = history
         places.append(place)
@@ -156,7 +160,13 @@ class RollingAggregates(Rolling):
         self._names, self._aggregation = list(agg), Aggregation.of(agg, values)
         inputs = self._aggregation.inputs
         self.paths, self.optional_paths = inputs.paths, optional_paths(inputs.trees)
-        self._slider = Slider(self._aggregation.merge)
+
+    def open(self, ctx: StepContext) -> None:
+        super().open(ctx)
+        self._slider = Slider(self._aggregation.merge, ctx.buffers("pages"))
+
+    def forget(self, key: Hashable, history: Any) -> None:
+        self._slider.evict(key, history, NEVER)
 
     def shape(self) -> Mapping[str, Any]:
         return {**super().shape(), "agg": self._aggregation.shape()}
@@ -172,10 +182,10 @@ class RollingAggregates(Rolling):
         records = map(fields.as_dict, batches.exact_records(rows.data))
         return rows, list(zip(records, found, strict=True))
 
-    def slide(self, history: Any, place: int, item: Any) -> tuple[Any, Any]:
+    def slide(self, key: Hashable, history: Any, place: int, item: Any) -> tuple[Any, Any]:
         record, partial = item
-        history = self._slider.push(history, place + self.size, partial)
-        self._slider.evict(history, place)
+        history = self._slider.push(key, history, place + self.size, partial)
+        self._slider.evict(key, history, place)
         return history, (record, self._aggregation.finish(self._slider.total(history)))
 
     def send(self, results: list[Any]) -> None:

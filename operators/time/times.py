@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from numbers import Real
@@ -18,11 +18,29 @@ if TYPE_CHECKING:
 _MICROSECOND = timedelta(microseconds=1)
 #: What 64 bits hold.
 _LIMIT = 1 << 63
+_INTEGERS = frozenset({int})
 _SCALES = {"ms": 10**6, "us": 10**3, "ns": 1}
 
 
 class UnitMissing(DataError):
     """A time is a number, and the step has no `time_unit`."""
+
+
+class Scaled(Sequence[int]):
+    """Times as counts of a unit. A step that only passes them to Polars need not multiply each."""
+
+    def __init__(self, counts: Sequence[int], unit: int) -> None:
+        self.counts, self.unit = counts, unit
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self.counts[index]
+        return [each * self.unit for each in found] if type(index) is slice else found * self.unit
+
+    def __iter__(self) -> Iterator[int]:
+        return iter([each * self.unit for each in self.counts])
 
 
 class Times:
@@ -37,14 +55,13 @@ class Times:
     def has_read_any(self) -> bool:
         return "style" in self._notes
 
-    def read(self, values: Sequence[Any]) -> tuple[list[int], dict[int, DataError]]:
+    def read(self, values: Sequence[Any]) -> tuple[Sequence[int], dict[int, DataError]]:
         """The times, and what is wrong with those that are only zeros here."""
         unit = self._unit
-        if unit is not None and self.has_read_any and {int}.issuperset(map(type, values)):
-            times = [value * unit for value in values]
+        if unit is not None and self.has_read_any and _INTEGERS.issuperset(map(type, values)):
             self.extremes = earliest, latest = min(values) * unit, max(values) * unit
             if earliest > -_LIMIT and latest < _LIMIT:
-                return times, {}
+                return Scaled(values, unit), {}
         times, failures = [], {}
         last, time = object(), 0
         for index, value in enumerate(values):
@@ -58,19 +75,22 @@ class Times:
         self.extremes = min(times), max(times)
         return times, failures
 
-    def read_column(self, column: pl.Series) -> list[int] | None:
+    def read_column(self, column: pl.Series) -> Sequence[int] | None:
         """The times of a table's column, if that needs no look at each."""
         import polars as pl
 
-        dtype = column.dtype
-        if not isinstance(dtype, pl.Datetime) or column.has_nulls() or not self.has_read_any:
+        dtype, ticks = column.dtype, column.to_physical()
+        if isinstance(dtype, pl.Datetime):
+            is_local = self._zone is not None and dtype.time_zone is None
+            scale = None if is_local else _SCALES[dtype.time_unit]
+        else:
+            scale = self._unit if dtype.is_integer() else None
+        if scale is None or column.has_nulls() or not self.has_read_any:
             return None
-        scale, ticks = _SCALES[dtype.time_unit], column.to_physical()
-        is_local = self._zone is not None and dtype.time_zone is None
         self.extremes = int(ticks.min()) * scale, int(ticks.max()) * scale  # type: ignore[arg-type]
-        if is_local or max(map(abs, self.extremes)) >= _LIMIT:
+        if max(map(abs, self.extremes)) >= _LIMIT:
             return None
-        return (ticks * scale).to_list()
+        return Scaled(ticks.to_list(), scale)
 
     def nanoseconds(self, value: Any) -> int:
         time, style = self._convert(value)

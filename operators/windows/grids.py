@@ -36,10 +36,10 @@ class Grid:
     def start(self, end: int) -> int:
         return end - self.duration
 
-    def slices(self, times: pl.Series) -> list[pl.Series]:
-        """Columns that are equal for the rows that are in the same windows."""
-        offsets = dict.fromkeys((0, self.duration % self.period))
-        return [(times - offset) // self.period for offset in offsets]
+    def slices(self, times: pl.Series) -> pl.Series:
+        """Numbers that are equal for the rows that are in the same windows."""
+        starts, offset = times // self.period, self.duration % self.period
+        return starts + (times - offset) // self.period if offset else starts
 
 
 class LocalGrid(Grid):
@@ -60,14 +60,14 @@ class LocalGrid(Grid):
     def start(self, end: int) -> int:
         return self._shifted(end, -self.duration // self.period)
 
-    def slices(self, times: pl.Series) -> list[pl.Series]:
+    def slices(self, times: pl.Series) -> pl.Series:
         import polars as pl
 
         distinct, at, starts = times.unique().sort().to_list(), 0, []
         while at < len(distinct):
             starts.append(distinct[at])
             at = bisect_right(distinct, self.first(distinct[at]) - 1, at)
-        return [pl.Series(starts, dtype=pl.Int64).search_sorted(times, side="right")]
+        return pl.Series(starts, dtype=pl.Int64).search_sorted(times, side="right")
 
     def _shift(self, boundary: int, steps: int) -> int:
         for _ in range(abs(steps)):

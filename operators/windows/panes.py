@@ -4,7 +4,8 @@ from collections.abc import Hashable
 from typing import Any
 
 from sp.context import ABSENT, StepContext
-from sp.operators.partials import Partial, Slider, absorb, total_of
+from sp.operators.partials import Partial, absorb, total_of
+from sp.operators.slider import Slider
 from sp.operators.windows.contents import Contents
 from sp.operators.windows.grids import Grid
 
@@ -20,7 +21,7 @@ class Panes:
         #: By key and first window, a partial for each last window.
         self._waiting = ctx.slots("panes")
         self._runs = ctx.slots("runs")
-        self._slider = Slider(contents.merge)
+        self._slider = Slider(contents.merge, ctx.buffers("pages"))
 
     def add(self, key: Hashable, first: int, last: int, partial: Partial) -> bool:
         """Says whether this is the key's first pane to wait under that window."""
@@ -50,12 +51,12 @@ class Panes:
                 contents.release(panes[end])
             return False
         for last in () if panes is ABSENT else sorted(panes):
-            run = slider.push(run, last, panes[last])
+            run = slider.push(key, run, last, panes[last])
         if run is None:
             return False
         if emit:
             contents.emit(key, start, end, slider.total(run), True)
-        for partial in slider.evict(run, end):
+        for partial in slider.evict(key, run, end):
             contents.release(partial)
         goes_on = not slider.is_empty(run)
         self._runs.set(key, run if goes_on else ABSENT)
@@ -66,7 +67,7 @@ class Panes:
         if not self.has_waiting(key, end):
             return
         run, start = self._runs.peek(key), grid.start(end)
-        partials = [] if run is ABSENT else self._slider.lasting(run, end)
+        partials = [] if run is ABSENT else self._slider.lasting(key, run, end)
         first = start
         while (first := grid.first(first)) <= end:
             if (panes := self._waiting.peek((key, first))) is not ABSENT:

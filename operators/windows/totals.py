@@ -1,16 +1,12 @@
 """The contents of a window with `agg=`: partial aggregates, worked out for many batches at once."""
 
-from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from itertools import count
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
-from sp import batches
 from sp.clock import NEVER
-from sp.context import Metadata, StepContext
+from sp.context import StepContext
 from sp.errors import DataError
 from sp.operators import fields
 from sp.operators.functions.keys import checked
@@ -18,10 +14,9 @@ from sp.operators.partials import Partial
 from sp.operators.sql.aggregation import Aggregation
 from sp.operators.time.intake import Rows
 from sp.operators.windows.contents import Group, Grouping, Pin
+from sp.operators.windows.staging import Staging
 from sp.tables import columns
 
-#: A call into Polars costs as much as a thousand rows in it, so rows wait for this many others.
-_MOST_ROWS, _MOST_BYTES = 1 << 17, 32 << 20
 _MOST_OUTPUT = 1 << 14
 Bounds = Callable[[str, Sequence[int]], pl.Series]
 
@@ -42,24 +37,9 @@ class Totals:
         self._ctx, self._aggregation, self._names = ctx, aggregation, names
         self._key_names, self._grouping, self._bounds = key_names, grouping, bounds
         self._marks_final, self.merge = marks_final, aggregation.merge
-        self._paths = aggregation.inputs.paths
+        self._staging, self.earliest = Staging(ctx, aggregation), NEVER
         self._output: list[tuple[Any, int, int, Any, bool]] = []
         self._usable_keys: set[Any] = set()
-        self._clear()
-
-    def _clear(self) -> None:
-        #: For each field, the records' values, or a series for each table.
-        self._fields: list[list[Any]] = [[] for _ in self._paths]
-        self._dtypes: list[pl.DataType] | None = None
-        self._numbers: defaultdict[Hashable, int] = defaultdict(count().__next__)
-        self._keys: list[int] = []
-        self._times: list[int] = []
-        self._pins: dict[int, Pin] = {}
-        #: Where each batch starts, and the batch, in case a row of it turns out to be bad.
-        self._starts: list[int] = []
-        self._batches: list[tuple[Any, Metadata]] = []
-        self._room = 0
-        self.earliest = NEVER
 
     def check_key(self, key: Any) -> Any:
         """Refuse a key that no column holds now, and not when its window is lost for it."""
@@ -71,95 +51,43 @@ class Totals:
         return key
 
     def add(self, rows: Rows, pins: Mapping[int, Pin]) -> None:
-        data, dtypes = rows.data, None
-        if type(data) is not list and isinstance(data, pl.DataFrame):
-            found: list[Any] = [[fields.series(data, path)] for path in self._paths]
-            dtypes = [series.dtype for (series,) in found]
-        else:
-            found = [fields.values(data, path) for path in self._paths]
-        if self._keys and dtypes != self._dtypes:
-            self.settle()
-        start = len(self._keys)
-        if not start:
-            self._dtypes, self._room = (
-                dtypes,
-                min(_MOST_ROWS, _MOST_BYTES // batches.record_size(data)),
-            )
-        for field, more in zip(self._fields, found, strict=True):
-            field += more
-        self._keys += map(self._numbers.__getitem__, rows.keys)
-        self._times += rows.times
-        self._starts.append(start)
-        self._batches.append((data, rows.md))
-        if pins:
-            self._pins.update((start + index, pin) for index, pin in pins.items())
-        self.earliest = min(self.earliest, rows.earliest)
-        if len(self._keys) >= self._room:
+        if rows.earliest < self.earliest:
+            self.earliest = rows.earliest
+        if self._staging.add(rows, pins):
             self.settle()
 
     def settle(self) -> None:
-        if not self._keys:
+        if self.earliest == NEVER:
             return
-        if self._dtypes is not None:
-            self._fields = [pl.concat(parts) for parts in self._fields]
-        parts = list(fields.in_parts(self._groups, 0, len(self._keys), self._reject))
-        self._ctx.notes["rows"] = self._ctx.notes.get("rows", 0) + len(self._keys)
-        self._clear()
-        for groups in parts:
-            self.sink(groups)
+        (found, keys, pins), self.earliest = self._staging.take(), NEVER
+        self.sink([group for table in found for group in self._groups(table, keys, pins)])
 
-    def _reject(self, index: int, error: DataError) -> None:
-        if index not in self._pins:  # Or it has been reported as late.
-            at = bisect_right(self._starts, index) - 1
-            self._ctx.counts.held -= 1
-            self._ctx.reject(str(error), *self._batches[at], index - self._starts[at])
-
-    def _groups(self, start: int, stop: int) -> list[Group]:
-        def cut(values: Any) -> Any:
-            return values if stop - start == len(values) else values[start:stop]
-
-        inputs = [
-            columns.column(fields.dotted(path), cut(field)) if self._dtypes is None else cut(field)
-            for path, field in zip(self._paths, self._fields, strict=True)
-        ]
-        first_row = self._ctx.notes.get("rows", 0) + start
-        table = pl.DataFrame(
-            [
-                *self._aggregation.evaluate(inputs, stop - start),
-                pl.Series("key", cut(self._keys), pl.UInt32),
-                pl.Series("time", cut(self._times), pl.Int64),
-                pl.int_range(first_row, first_row + stop - start, eager=True).alias("row"),
-            ]
-        )
-        pins = list(dict.fromkeys([None, *self._pins.values()]))
-        table, by = self._labelled(table, start, pins)
-        extremes = [pl.col("time").min().alias("least"), pl.col("time").max().alias("greatest")]
-        grouped, partials = self._aggregation.partials(table, by, extremes)
-        keys = map(list(self._numbers).__getitem__, grouped["key"].to_list())
-        pinned = [pins[at] for at in grouped["pin"]] if self._pins else [None] * len(partials)
-        if self._pins:
+    def _groups(
+        self, table: pl.DataFrame, keys: list[Any], pins: list[Pin | None]
+    ) -> Iterator[Group]:
+        if isinstance(self._grouping, int):
+            table = table.sort("key", "time", maintain_order=True)
+            labels = (table["time"].diff() >= self._grouping).fill_null(False).cum_sum()
+        else:
+            labels = self._grouping.slices(table["time"])
+        # One number for a key and its slice, as Polars groups by one column far more quickly.
+        label: Any = labels.cast(pl.Int64)
+        if (label.max() - label.min()) * len(keys) >= 1 << 62:
+            label = label.rank("dense").cast(pl.Int64)
+        table = table.with_columns(group=(label - label.min()) * len(keys) + table["key"])
+        time, by = pl.col("time"), ["group", "pin"] if "pin" in table else ["group"]
+        extra = [pl.col("key").first(), time.min().alias("least"), time.max().alias("greatest")]
+        grouped, partials = self._aggregation.partials(table, by, extra)
+        pinned: list[Pin | None] = [None] * len(partials)
+        if "pin" in table:
+            pinned = [pins[number] for number in grouped["pin"]]
             partials = [
                 (small, bags) if pin is None or pin.held else ((0, *small[1:]), bags)
                 for pin, (small, bags) in zip(pinned, partials, strict=True)
             ]
-        times = grouped["least"].to_list(), grouped["greatest"].to_list()
-        return list(zip(keys, *times, pinned, partials, strict=True))
-
-    def _labelled(
-        self, table: pl.DataFrame, start: int, pins: list[Any]
-    ) -> tuple[pl.DataFrame, list[str]]:
-        """The table with columns that are equal for the rows of a group, and their names."""
-        if isinstance(self._grouping, int):
-            table = table.sort("key", "time", maintain_order=True)
-            labels = [(table["time"].diff() >= self._grouping).fill_null(False).cum_sum()]
-        else:
-            labels = self._grouping.slices(table["time"])
-        labels = [label.alias(f"slice {index}") for index, label in enumerate(labels)]
-        if self._pins:
-            numbers = {pin: number for number, pin in enumerate(pins)}
-            rows = range(start, start + len(table))
-            labels.append(pl.Series("pin", [numbers[self._pins.get(row)] for row in rows]))
-        return table.hstack(labels), ["key", *(label.name for label in labels)]
+        least, greatest = grouped["least"].to_list(), grouped["greatest"].to_list()
+        own_keys = map(keys.__getitem__, grouped["key"].to_list())
+        return zip(own_keys, least, greatest, pinned, partials, strict=True)
 
     def emit(self, key: Any, start: int, end: int, partial: Partial | None, final: bool) -> None:
         finished = self._aggregation.finish(partial or self._aggregation.empty())

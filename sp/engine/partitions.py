@@ -42,7 +42,6 @@ class Partitions:
         self._known: dict[Hashable, Partition] = {}
         #: Those that only batches tell of, as when a step emits with metadata of its own.
         self._strays: list[Partition] = []
-        self._timed = [source for _, source in self._sources if _is_timed(source)]
 
     def all(self) -> list[context.Partition]:
         return [*self._listed(), *self._strays]
@@ -75,7 +74,7 @@ class Partitions:
         return next((status for status in worst if status in found), "ended")
 
     def times(self) -> list[tuple[int | None, bool]]:
-        return [(source.released, source.ended) for source in self._timed]
+        return [(source.released, source.ended) for _, source in self._sources]
 
 
 def is_bounded(node: Node[Operator]) -> bool:

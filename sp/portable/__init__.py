@@ -5,6 +5,7 @@ empty extension, the tag, followed by its parts. Only for our own files: never u
 """
 
 from collections.abc import Collection
+from itertools import chain
 from typing import Any
 
 import msgpack
@@ -20,6 +21,8 @@ _TAGS = [msgpack.ExtType(code, b"") for code in range(128)]
 _TUPLE, _PAIRS, _BIG_INTEGER = _TAGS[:3]
 _PICKLED = b"\xc1"  # The one byte that starts no msgpack value.
 _pack_plain = msgpack.Packer().pack  # Calls no Python code, so threads can share it.
+#: By the first byte of a short array, the start of a tuple of as many items.
+_TUPLE_STARTS = {0x90 + size: bytes([0x91 + size]) + _pack_plain(_TUPLE) for size in range(15)}
 
 
 def pack(value: Any, limit: int = MAX_DEPTH) -> bytes:
@@ -43,9 +46,10 @@ def pack_all(values: Collection[Any]) -> list[bytes]:
     try:
         if kinds <= _ATOMS:
             return list(map(_pack_plain, values))
-        if kinds == {tuple} and _all_atoms({type(item) for value in values for item in value}):
-            return [_pack_plain([_TUPLE, *value]) for value in values]
-    except (OverflowError, UnicodeEncodeError):
+        if kinds == {tuple} and _all_atoms(map(type, chain.from_iterable(values))):
+            # Packing the tag with each would take longer than all the rest.
+            return [_TUPLE_STARTS[packed[0]] + packed[1:] for packed in map(_pack_plain, values)]
+    except (OverflowError, UnicodeEncodeError, KeyError):
         pass
     return list(map(pack, values))
 

@@ -99,6 +99,7 @@ class RocksStore:
             deque(map(batch.put, ordered, map(changes.__getitem__, ordered)), maxlen=0)
         options = self._rocks.WriteOptions()
         options.sync = self._durable
+        options.memtable_insert_hint_per_batch = True
         options.disable_wal = not self._durable  # type: ignore[method-assign, assignment]
         self._guarded(self._db.write, batch, options)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,25 +14,31 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-def _is(value: object, module: str, *names: str) -> bool:
-    loaded = sys.modules.get(module)
-    return any(isinstance(value, getattr(loaded, name, ())) for name in names)
+_TABLES = {"polars": ("DataFrame",), "pandas": ("DataFrame",), "pyarrow": ("Table", "RecordBatch")}
 
 
-def is_polars(value: object) -> bool:
-    return _is(value, "polars", "DataFrame")
+@functools.lru_cache(1024)
+def _library_of(kind: Any) -> str | None:
+    for library, names in _TABLES.items():
+        if any(issubclass(kind, getattr(sys.modules.get(library), name, ())) for name in names):
+            return library
+    return None
 
 
-def is_pandas(value: object) -> bool:
-    return _is(value, "pandas", "DataFrame")
+def is_polars(value: Any) -> bool:
+    return _library_of(value.__class__) == "polars"
 
 
-def is_arrow(value: object) -> bool:
-    return _is(value, "pyarrow", "Table", "RecordBatch")
+def is_pandas(value: Any) -> bool:
+    return _library_of(value.__class__) == "pandas"
 
 
-def is_table(value: object) -> bool:
-    return is_polars(value) or is_pandas(value) or is_arrow(value)
+def is_arrow(value: Any) -> bool:
+    return _library_of(value.__class__) == "pyarrow"
+
+
+def is_table(value: Any) -> bool:
+    return _library_of(value.__class__) is not None
 
 
 def to_table(data: Any) -> pl.DataFrame:

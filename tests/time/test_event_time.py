@@ -205,8 +205,8 @@ def test_a_continued_run_emits_no_window_twice():
 def test_an_unsorted_backfill_holds_time_until_it_ends(clock):
     backfill = from_iterable(events("a@25", "a@1"), batch_size=1)
     run = sp.run(sp.union(backfill, from_callback("in")) | counts() | to_variable("out"))
-    eventually(lambda: run.report["from_iterable()"].rows_out == 2)
     run.publish("in", events("a@2", "a@31"))
+    eventually(lambda: seen(run))
     assert seen(run) == [("a", 0, 2), ("a", 20, 1)]
 
 

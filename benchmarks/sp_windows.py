@@ -1,0 +1,42 @@
+"""What windows cost apart from the main workload. Each checks its counts and prints its seconds.
+
+python sp_windows.py PERIOD DURATION INPUT   sliding windows over a file, with the output dropped
+python sp_windows.py publish EVENTS          single records, published into a tumbling window
+"""
+
+import sys
+import tempfile
+import time
+
+import trades
+from sp_workloads import BY_SYMBOL, step
+
+import sp
+from sp.units import nanoseconds
+
+
+def slide(period: str, duration: str, source: str) -> float:
+    total = sp.reduce(lambda md, bars, rows: rows + bars["count"].sum(), 0)
+    reader = sp.read.from_json(source, schema=trades.Trade, name="trades")
+    windows = sp.window.sliding(period, duration, "time", **BY_SYMBOL)
+    with tempfile.TemporaryDirectory() as folder:
+        run = sp.run(reader | windows | total | sp.write.to_variable("n"), checkpoint=folder)
+    overlap = nanoseconds(duration) // nanoseconds(period)
+    if run.variables["n"] != [overlap * run.report["trades"].rows_out]:
+        sys.exit(f"wrong counts: {run.variables['n']}")
+    return time.process_time()
+
+
+def publish(size: int) -> float:
+    events = [trades.Trade(n, f"S{n % 1000}", 1.5, 10, "") for n in range(size)]
+    with sp.run(sp.read.from_callback("in") | step("window") | sp.write.to_variable("bars")) as run:
+        start = time.process_time()
+        for event in events:
+            sp.publish("in", event)
+    seconds = time.process_time() - start
+    if run.variables["bars"]["count"].sum() != size:
+        sys.exit("wrong counts")
+    return seconds
+
+
+print(publish(int(sys.argv[2])) if sys.argv[1] == "publish" else slide(*sys.argv[1:]))
