@@ -94,7 +94,15 @@ class Slider:
         return not (run[_FRONT] or run[_TAIL])
 
     def lasting(self, key: Hashable, run: Run, until: int) -> list[Partial]:
-        """The entries that stay at least until then."""
+        """Partials that together are the entries that stay at least until then."""
+        newer = run[_NEWER_TOTAL]
+        if not run[_BAGS]:
+            for entry in self._entries(key, run):
+                if entry[0] < until:
+                    continue
+                if len(entry) > 3:
+                    return [(small, ()) for small in (entry[3], newer) if small is not None]
+                break
         return [(entry[1], entry[2]) for entry in self._entries(key, run) if entry[0] >= until]
 
     def _entries(self, key: Hashable, run: Run) -> Iterator[Entry]:

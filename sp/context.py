@@ -52,6 +52,10 @@ class Partition(Protocol):
     #: Whether it is the output of a step with event time, which `event_time` then gives.
     timed: bool
 
+    @property
+    def side(self) -> int:
+        """The step's input: 0 for the main one, and then the side inputs from 1."""
+
     def status(self) -> PartitionStatus: ...
 
     def event_time(self) -> int | None: ...
@@ -86,11 +90,19 @@ class ReaderContext(Context, Protocol):
 
 
 class _Receiver(Context, Protocol):
-    def fail(self, error: Exception, data: Any, md: Metadata, index: int | None = None) -> None:
+    def fail(
+        self,
+        error: Exception,
+        data: Any,
+        md: Metadata,
+        index: int | None = None,
+        *,
+        is_input: bool = True,
+    ) -> None:
         """Report that handling `data`, or its record number `index`, raised.
 
         This stops the run or makes a dead letter, as `on_error` says. If it returns, carry on.
-        A letter made between batches cannot be replayed.
+        A letter cannot be replayed if it is made between batches, or is not of the step's input.
         """
 
 
@@ -145,6 +157,9 @@ class StepContext(_Receiver, Protocol):
 
     def advance(self, time: int) -> None:
         """Move event time forward. Its effects follow the present batch."""
+
+    def rewind(self, time: int | None) -> None:
+        """In `on_start`, take back what the end of an earlier run's input did to event time."""
 
     def input_time(self) -> int | None:
         """The least event time of the inputs that have not ended."""

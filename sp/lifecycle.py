@@ -12,6 +12,7 @@ from sp.engine import hooks
 from sp.engine.step_node import Op
 from sp.errors import PipelineError
 from sp.state import find_step
+from sp.units import SECOND, Duration, nanoseconds
 
 Handler = TypeVar("Handler", bound=Callable[..., Any] | None)
 
@@ -72,13 +73,16 @@ def on_teardown(handler: Handler) -> Handler:
     return _set("on_teardown", handler)
 
 
-def register_task(op: Mapping[str, Any] | str) -> int:
-    """Say that a step has handed work to another thread. Commits and its end wait for it."""
+def register_task(op: Mapping[str, Any] | str, timeout: Duration = "60s") -> int:
+    """Say that a step has handed work to another thread. Commits and its end wait for it.
+
+    If they would wait past `timeout` from now, the run fails.
+    """
     step: Op = find_step(op)[0]
-    return step.engine.tasks.register(step.node)
+    return step.engine.tasks.register(step.node, nanoseconds(timeout, "timeout") / SECOND)
 
 
-def finish_task(op: Mapping[str, Any] | str, task: int) -> None:
-    """Say, from any thread, that a task has pushed all its results."""
+def finish_task(op: Mapping[str, Any] | str, task: int, error: Exception | None = None) -> None:
+    """Say, from any thread, that a task has pushed its results, or that its batch has failed."""
     step: Op = find_step(op)[0]
-    step.engine.tasks.finish(step.node, task)
+    step.engine.tasks.finish(step.node, task, error)

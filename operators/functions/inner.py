@@ -24,9 +24,10 @@ class UsersFunction(FunctionStep):
     def kind(self) -> str:
         return self._kind
 
-    def opened(self, ctx: StepContext) -> Self:
-        """A copy for one run, which has the step's state."""
+    def opened(self, ctx: StepContext, with_state: bool = True) -> Self:
+        """A copy for one run. Only one of a step's functions opens the state that they share."""
         own = copy.copy(self)
+        own.stateful &= with_state
         own.open(ctx)
         return own
 

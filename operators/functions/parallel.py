@@ -1,12 +1,12 @@
 """`sp.parallel`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from sp import batches
-from sp.context import Metadata
+from sp.context import Metadata, StepContext
 from sp.errors import PipelineError
-from sp.operators.functions.base import Function, is_async
+from sp.operators.functions.base import Function, Options
 from sp.operators.functions.inner import UsersFunction
 from sp.protocols import Step
 
@@ -16,48 +16,59 @@ Functions = Sequence[Function] | Mapping[Any, Function]
 class Parallel(Step):
     kind = "parallel"
 
-    def __init__(self, functions: Functions, merge: Function | None, name: str | None) -> None:
-        super().__init__(name=name)
+    def __init__(self, functions: Functions, merge: Function | None, options: Options) -> None:
+        super().__init__(name=options.get("name"))
         if not (isinstance(functions, list | tuple | Mapping) and functions):
             raise PipelineError("sp.parallel takes a list or a dict of functions")
         self._labels = list(functions) if isinstance(functions, Mapping) else None
-        self._functions = list(functions.values() if isinstance(functions, Mapping) else functions)
-        self._merge = merge
-        checked = [UsersFunction(self.kind, function, {}) for function in self._functions]
-        self.subject = ", ".join(each.subject for each in checked)
+        given = functions.values() if isinstance(functions, Mapping) else functions
+        self._functions = [UsersFunction(self.kind, function, options) for function in given]
+        self._merge, self.stateful = merge, self._functions[0].stateful
+        self.subject = ", ".join(each.subject for each in self._functions)
+        self._awaited = [at for at, each in enumerate(self._functions) if each.is_async]
         if merge is not None and UsersFunction(self.kind, merge, {}).is_async:
             raise PipelineError("merge= takes a plain function")
-        self._awaited = [index for index, each in enumerate(self._functions) if is_async(each)]
+        if self.stateful and self._awaited:
+            raise PipelineError("functions that wait together cannot share state")
+
+    def open(self, ctx: StepContext) -> None:
+        super().open(ctx)
+        first, *rest = self._functions
+        self._functions = [
+            first.opened(ctx),
+            *(each.opened(ctx, with_state=False) for each in rest),
+        ]
 
     def on_batch(self, data: Any, md: Metadata) -> None:
+        calls = [each.for_batch(md, "data", wait=False) for each in self._functions]
         results = [
-            None if index in self._awaited else function(batches.snapshot(data))
-            for index, function in enumerate(self._functions)
+            None if at in self._awaited else call(batches.snapshot(data))
+            for at, call in enumerate(calls)
         ]
         if self._awaited:
-            for index, result in zip(
-                self._awaited, self.ctx.run_async(self._gather(data)), strict=True
-            ):
-                results[index] = result
+            awaited = self.ctx.run_async(_gather([calls[at] for at in self._awaited], data))
+            for at, result in zip(self._awaited, awaited, strict=True):
+                results[at] = result
         found = results if self._labels is None else dict(zip(self._labels, results, strict=True))
         if (merged := found if self._merge is None else self._merge(found)) is None:
             self.ctx.counts.filtered += batches.count(data)
         else:
-            self.ctx.emit(merged, md)
+            self.ctx.emit(batches.snapshot(merged) if self.stateful else merged, md)
 
-    async def _gather(self, data: Any) -> list[Any]:
-        import asyncio
 
-        calls = (self._functions[index](batches.snapshot(data)) for index in self._awaited)
-        results = await asyncio.gather(*calls, return_exceptions=True)
-        for result in results:
-            if isinstance(result, BaseException):
-                raise result
-        return results
+async def _gather(calls: list[Function], data: Any) -> list[Any]:
+    import asyncio
+
+    waits = (call(batches.snapshot(data)) for call in calls)
+    results = await asyncio.gather(*waits, return_exceptions=True)
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return results
 
 
 def parallel(
-    functions: Functions, *, merge: Function | None = None, name: str | None = None
+    functions: Functions, *, merge: Function | None = None, **options: Unpack[Options]
 ) -> Parallel:
     """Call several functions on each batch, and emit their results as a list or a dict.
 
@@ -68,4 +79,4 @@ def parallel(
     >>> sp.run(both | sp.write.to_variable("out")).variables["out"]
     [{'low': 1, 'high': 3}]
     """
-    return Parallel(functions, merge, name)
+    return Parallel(functions, merge, options)

@@ -1,6 +1,7 @@
 """`sp.join.asof`."""
 
 from collections.abc import Hashable, Mapping
+from operator import itemgetter
 from typing import Any, Literal, Unpack
 
 from sp.context import ABSENT, StepContext
@@ -39,24 +40,38 @@ class AsOf(Join):
         self._hold(rows, RIGHT)
 
     def _hold(self, rows: Rows, side: int) -> None:
-        rows = self.in_time(rows)
-        by_time: dict[int, list[Any]] = {}
-        for key, time, record in zip(rows.keys, rows.times, self.records(rows, side), strict=True):
-            by_time.setdefault(time, []).append((key, record))
-        for time, found in by_time.items():
+        late = self.progress.observe(rows, lambda time: time + 1)
+        self.send_late(rows, sorted(late))
+        by_turn: dict[int, list[Any]] = {}
+        found = zip(rows.keys, rows.times, self.records(rows, side), strict=True)
+        for index, (key, time, record) in enumerate(found):
+            # A right row that is late for some left rows is still the latest for those to come.
+            if side == RIGHT or index not in late:
+                by_turn.setdefault(late.get(index, time), []).append(
+                    (key, time, record, index not in late)
+                )
+        for turn, waiting in by_turn.items():
             # Of rows with one time, the right ones come first.
-            self._ordered.post(time + 1, (side, found), rank=side == LEFT, pickle=self.pickle)
-        self.ctx.counts.held += len(rows.keys)
-        self.progress.expect(self._useless_from(rows.latest) - (self.tolerance is None))
+            self._ordered.post(turn + 1, (side, waiting), rank=side == LEFT, pickle=self.pickle)
+            self.ctx.counts.held += sum(map(itemgetter(3), waiting))
+            self.progress.expect(turn + 1)
+
+    def due_by(self, time: int) -> int:
+        return time + 1 if self.tolerance is None else self._useless_from(time)
 
     def on_due(self, key: Hashable, time: int, tag: Any) -> None:
         if tag is None:
             self._expire(key, time)
             return
-        side, found = tag
-        self.ctx.counts.held -= len(found)
-        for key, record in found:
-            (self._match if side == LEFT else self._keep)(key, time - 1, record)
+        side, waiting = tag
+        for key, own_time, record, is_held in waiting:
+            self.ctx.counts.held -= is_held
+            if side == LEFT:
+                self._match(key, own_time, record)
+            elif self.matchable(key):
+                self._keep(key, own_time, record)
+            else:
+                self.ctx.counts.filtered += is_held
 
     def _match(self, key: Hashable, time: int, left: Any) -> None:
         latest = self._latest.peek(key)
@@ -68,12 +83,11 @@ class AsOf(Join):
             self.ctx.counts.filtered += 1
 
     def _keep(self, key: Hashable, time: int, right: Any) -> None:
-        if not self.matchable(key):
-            self.ctx.counts.filtered += 1
-            return
-        if self.tolerance is not None and self._latest.peek(key) is ABSENT:
+        latest = self._latest.peek(key)
+        if self.tolerance is not None and latest is ABSENT:
             self._expiry.set(key, self._useless_from(time))
-        self._latest.set(key, (time, right))
+        if latest is ABSENT or time >= latest[0]:
+            self._latest.set(key, (time, right))
 
     def _useless_from(self, time: int) -> int:
         """A left row is taken just after its own time."""

@@ -35,6 +35,10 @@ def can_match(key: Hashable) -> bool:
     return key is not None and not (type(key) is tuple and None in key)
 
 
+def _single(key: Any) -> Any:
+    return key[0] if isinstance(key, list | tuple) and len(key) == 1 else key
+
+
 class Join(KeyedStep):
     def __init__(
         self,
@@ -53,7 +57,8 @@ class Join(KeyedStep):
             if lifted is not None and before is not None and self.right_key is None:
                 side, self.right_key = before, lifted
         self.side_inputs, self.how, self.own_partition = (side,), how, timing is not None
-        super().__init__(key, timing, options.get("name"))
+        self.right_key = _single(self.right_key)
+        super().__init__(_single(key), timing, options.get("name"))
         self.right_timing = timing
         if timing is not None:
             self.keys_by = ""
@@ -86,6 +91,12 @@ class Join(KeyedStep):
         wanted = [(name,) for name in self.columns or ()]
         self.right_intake = Intake(ctx, right_key, self.right_timing, wanted, scope="right fields")
         self._key_names = [[path[0] for path in key_paths(key)] for key in (self.key, right_key)]
+        if all(self._key_names) and len(set(map(len, self._key_names))) > 1:
+            raise PipelineError(f"{self!r} must have as many fields in right_key= as in key=")
+        asked = set(self.columns or ()) - set(self._key_names[LEFT])
+        self._left_out = set(self._key_names[RIGHT]) - asked if self._key_names[LEFT] else set()
+        #: The right fields that have met a left one of their name, even if this row has none.
+        self._clashing: set[Any] = ctx.notes.setdefault("clashing", set())
         self._combine = self.combine and self.combine.opened(ctx).bound("left", "right")
         self.outbox, self.md = Outbox(ctx), self.own_md()
         #: The fields of each side's first row, which a row with no match gets as nulls.
@@ -128,9 +139,10 @@ class Join(KeyedStep):
                 else self._joined(left, right)
             )
         except Exception as error:
-            self.ctx.fail(error, [(left, right)], self.md, 0)
+            self.ctx.fail(error, [(left, right)], self.md, 0, is_input=False)
             return
-        if self.outbox.add(joined):
+        # A lookup gives one batch for one, which may be a whole window.
+        if self.outbox.add(joined) and self.own_partition:
             self.flush()
 
     def _joined(self, left: Any, right: Any) -> dict[Any, Any]:
@@ -146,14 +158,15 @@ class Join(KeyedStep):
         for name, value in (
             dict.fromkeys(self._known[RIGHT] or ()) if right is None else right
         ).items():
-            if name not in right_keys or not left_keys:
+            if name not in self._left_out:
                 row[self._free(name, row)] = (
                     value if type(value) in batches.ATOMS else batches.snapshot(value)
                 )
         return row
 
     def _free(self, name: Any, taken: Any) -> Any:
-        while name in taken:
+        while name in taken or name in self._clashing:
+            self._clashing.add(name)
             name = f"{name}{self.suffix}"
         return name
 
@@ -163,8 +176,9 @@ class Join(KeyedStep):
             return
         if like is not None and right is not None:
             for series in right:
-                if series.name not in self._key_names[RIGHT]:
-                    like = like.hstack([series.alias(self._free(series.name, like.columns))])
+                if series.name not in self._left_out:
+                    name = self._free(series.name, ())
+                    like = like if name in like else like.hstack([series.alias(name)])
         self.outbox.send(dict(self.md), None if self._combine else like)
 
     def on_event_time(self, time: int) -> None:

@@ -61,7 +61,6 @@ class Interval(Join):
             self._sizes[side].set(key, self._sizes[side].get(key) + 1)
             self._ends.post(time + after + 1, (side, key, subkey))
             self.ctx.counts.held += unmatched
-        self.progress.expect(rows.latest + after + 1)
         self.flush()
 
     def _matches(self, side: int, key: Hashable, low: int, high: int) -> Iterator[Any]:
@@ -93,6 +92,9 @@ class Interval(Join):
                 self.pair(*((record, None) if side == LEFT else (None, record)))
             else:
                 self.ctx.counts.filtered += 1
+
+    def due_by(self, time: int) -> int:
+        return time + max(self.reach[LEFT]) + 1
 
     def output_time(self, time: int) -> int:
         return time - max(self.reach[LEFT])

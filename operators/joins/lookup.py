@@ -6,6 +6,7 @@ from sp.context import ABSENT, Metadata, StepContext
 from sp.operators.functions.keys import Key
 from sp.operators.joins.base import LEFT, RIGHT, Join, JoinOptions
 from sp.operators.joins.waiting import Waiting
+from sp.operators.message import Message
 from sp.operators.time.intake import Rows
 from sp.operators.time.keyed import refuse_unknown
 from sp.pipeline import Chainable
@@ -36,10 +37,13 @@ class Lookup(Join):
 
     def on_side_batch(self, index: int, data: Any, md: Metadata) -> None:
         messages = data if isinstance(data, list) else [data]
-        if not any(hasattr(each, "tombstone") for each in messages):
+        if Message not in set(map(type, messages)):
             super().on_side_batch(index, data, md)
             return
         for message in messages:
+            if type(message) is not Message:
+                super().on_side_batch(index, [message], md)
+                continue
             key = _text_if_bytes(message.key)
             if message.tombstone:
                 self._table.delete(key)

@@ -4,12 +4,14 @@ import math
 import operator
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
-from decimal import Decimal
+from decimal import Context, Decimal
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from sp.operators.sql.tree import Call, Tree, walk
 
+#: Python's own context would round a sum to 28 digits.
+_EXACT = Context(prec=100)
 #: How often each value came. Nulls are left out, so `None` stands for NaN, which equals nothing.
 Bag = dict[Any, int]
 #: The count, the mean, and the sums of the squares and cubes of the differences from it.
@@ -26,10 +28,13 @@ class Aggregate(NamedTuple):
 def _add(first: Any, second: Any) -> Any:
     if first is None or second is None:
         return second if first is None else first
-    try:
+    if type(first) is not Decimal and type(second) is not Decimal:
         return first + second
-    except TypeError:  # A decimal and a float.
-        return float(first) + float(second)
+    return (
+        float(first) + float(second)
+        if float in (type(first), type(second))
+        else _EXACT.add(first, second)
+    )
 
 
 def _rank(value: Any) -> tuple[Any, ...]:
@@ -122,7 +127,7 @@ def _quantile(bag: Bag, share: float = 0.5) -> Any:
     low, high = _nth(bag, math.floor(place), math.ceil(place))
     if isinstance(low, int | Decimal | float):
         low, high = float(low), float(high)
-    return low if low == high or isinstance(low, str) else low + (high - low) * (place % 1)
+    return low if low == high else low + (high - low) * (place % 1)
 
 
 def _discrete_quantile(bag: Bag, share: float) -> Any:
@@ -154,9 +159,9 @@ AGGREGATES = {
     "stddev_samp": _variance(1, math.sqrt),
     "stddev_pop": _variance(0, math.sqrt),
     "skew_pop": Aggregate(("skew",), _skewness),
-    "median": Aggregate(("bag",), _quantile),
-    "quantile": Aggregate(("bag",), _quantile, _TWO),
-    "quantile_cont": Aggregate(("bag",), _quantile, _TWO),
+    "median": Aggregate(("numbers",), _quantile),
+    "quantile": Aggregate(("numbers",), _quantile, _TWO),
+    "quantile_cont": Aggregate(("numbers",), _quantile, _TWO),
     "quantile_disc": Aggregate(("bag",), _discrete_quantile, _TWO),
     "mode": Aggregate(
         ("bag",), lambda bag: _shown(max(_in_order(bag), key=bag.get)) if bag else None

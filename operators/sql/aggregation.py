@@ -21,11 +21,14 @@ from sp.tables import columns
 
 #: A kind, its argument, and the condition on the rows that it takes.
 Part = tuple[str, Tree, Tree]
-_NUMBERS_ONLY = {
-    "sum": ("a number", "a duration", "a boolean"),
+_ALLOWED = {
+    "sum": ("a number", "a duration"),
     "spread": ("a number",),
     "skew": ("a number",),
+    "numbers": ("a number", "a duration", "a time"),
 }
+#: The kinds of part that count each value.
+_BAGS = ("bag", "numbers")
 _EMPTY = {"count": 0, "spread": (0, 0.0, 0.0, 0.0), "skew": (0, 0.0, 0.0, 0.0)}
 
 
@@ -35,8 +38,8 @@ class Aggregation:
     def __init__(self, outputs: Sequence[Tree], given: Sequence[Tree] = ()) -> None:
         self._calls = aggregates.within(outputs)
         parts = list(dict.fromkeys(part for each in self._calls for part in _parts_of(each)))
-        self._small = [part for part in parts if part[0] != "bag"]
-        self._bags = [part for part in parts if part[0] == "bag"]
+        self._small = [part for part in parts if part[0] not in _BAGS]
+        self._bags = [part for part in parts if part[0] in _BAGS]
         self._merges = [MERGES["count"], *(MERGES[kind] for kind, _, _ in self._small)]
         self._arguments = list(dict.fromkeys(tree for part in parts for tree in part[1:]))
         #: Evaluates what `partials` needs of each row.
@@ -66,18 +69,28 @@ class Aggregation:
             for kind, argument, condition in self._small + self._bags
         ]
 
-    def evaluate(self, inputs: Sequence[pl.Series], height: int) -> list[pl.Series]:
-        """The arguments of the aggregates, for `partials`. Raises if any row has none."""
-        evaluated = self.inputs.run(inputs, height)
+    def evaluate(
+        self, inputs: Sequence[pl.Series], height: int, notes: dict[str, Any]
+    ) -> list[pl.Series]:
+        """The arguments of the aggregates, for `partials`. Raises if any row has none.
+
+        `notes` remember whether an argument is of numbers or of times, as the two do not merge.
+        """
+        evaluated, found = self.inputs.run(inputs, height), dict(notes.get("families", {}))
         for kind, argument, condition in self._small + self._bags:
             dtype = evaluated[self._arguments.index(argument)].dtype
-            allowed = _NUMBERS_ONLY.get(kind)
+            own = "a number" if dtype == pl.Boolean and kind == "sum" else family(dtype)
             if kind not in ("count", "first", "last") and dtype.is_nested():
-                raise DataError(f"cannot aggregate {argument}: it is {family(dtype)}")
-            if allowed and dtype != pl.Null and family(dtype) not in allowed:
-                raise DataError(f"cannot aggregate {argument}: it is {family(dtype)}, not a number")
+                raise DataError(f"cannot aggregate {argument}: it is {own}")
+            if kind in _ALLOWED and dtype != pl.Null:
+                expected = (
+                    found.setdefault(str(argument), own) if own in _ALLOWED[kind] else "a number"
+                )
+                if own != expected:
+                    raise DataError(f"cannot aggregate {argument}: it is {own}, not {expected}")
             if evaluated[self._arguments.index(condition)].dtype not in (pl.Boolean, pl.Null):
                 raise DataError(f"FILTER takes a condition, not {condition}")
+        notes["families"] = found
         return [series.alias(str(index)) for index, series in enumerate(evaluated)]
 
     def partials(
@@ -123,7 +136,7 @@ class Aggregation:
             value = value.cast(pl.Float64)
             cubes = [((value - value.mean()) ** 3).sum()] if kind == "skew" else []
             return [value.count(), value.mean(), value.var(0) * value.count(), *cubes]
-        return [value.drop_nulls() if kind == "bag" else getattr(value, kind)()]
+        return [value.drop_nulls() if kind in _BAGS else getattr(value, kind)()]
 
     def merge(self, first: Small, second: Small) -> Small:
         return tuple(map(invoke, self._merges, first, second))
@@ -139,7 +152,7 @@ class Aggregation:
         values = []
         for each in self._calls:
             aggregate, (first, *_) = AGGREGATES[each.name], _parts_of(each)
-            if aggregate.parts == ("bag",):
+            if aggregate.parts[0] in _BAGS:
                 assert aggregate.finish
                 shares = (share.value for share in each.arguments[1:-1])  # type: ignore[union-attr]
                 values.append(aggregate.finish(bags[self._bags.index(first)], *shares))
@@ -153,7 +166,7 @@ class Aggregation:
         of_bags, known = iter(found[len(self._small) :]), list(given)
         for each in self._calls:
             aggregate = AGGREGATES[each.name]
-            if aggregate.parts == ("bag",):
+            if aggregate.parts[0] in _BAGS:
                 values: Sequence[Any] = next(of_bags)
             else:
                 parts = [found[self._small.index(part)] for part in _parts_of(each)]

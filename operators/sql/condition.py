@@ -32,7 +32,7 @@ class Evaluator:
         usable = batches.take(rows, places) if failures else rows
 
         def attempt(start: int, stop: int) -> tuple[list[int], list[pl.Series]]:
-            inputs = [fields.series(usable[start:stop], path) for path in self._program.paths]
+            inputs = self._program.inputs(usable[start:stop])
             results = self._program.run(inputs, stop - start)
             for tree, series in zip(self._program.trees[:tests], results, strict=False):
                 if series.dtype not in (pl.Boolean, pl.Null):

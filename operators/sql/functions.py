@@ -56,7 +56,8 @@ def _constant(value: Typed, kind: type) -> Any:
 
 def _arithmetic(apply: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> Function:
     def build(guard: Guard, left: Typed, right: Typed) -> pl.Expr:
-        if left.dtype.is_temporal() or right.dtype.is_temporal():
+        are_text = apply is operator.sub and left.dtype == right.dtype == pl.String
+        if are_text or left.dtype.is_temporal() or right.dtype.is_temporal():
             return _time_arithmetic(apply, guard, left, right)
         _number(left), _number(right)
         left, right = alike([left, right], guard)
@@ -86,7 +87,8 @@ def _time_arithmetic(apply: Callable[..., pl.Expr], guard: Guard, *values: Typed
         return apply(*(value.expr for value in values))
     left, right = (v if v.dtype == pl.Duration else as_moment(v, guard) for v in values)
     if left.is_moment and right.is_moment:
-        left, right = alike(values, guard)
+        are_text = all(value.dtype == pl.String for value in values)
+        left, right = alike([left, right] if are_text else values, guard)
     return apply(left.expr, right.expr)
 
 
@@ -99,8 +101,9 @@ def _divide(_: Guard, left: Typed, right: Typed) -> pl.Expr:
 
 def _remainder(_: Guard, left: Typed, right: Typed) -> pl.Expr:
     """With the sign of the left side, as in SQL."""
-    size = _number(left).abs() % _number(right).abs()
-    return pl.when(right.expr != 0).then(pl.when(left.expr < 0).then(-size).otherwise(size))
+    rest = _number(left) % _number(right)  # Polars gives it the sign of the right side.
+    differs = (rest != 0) & ((left.expr < 0) != (right.expr < 0))
+    return pl.when(right.expr != 0).then(pl.when(differs).then(rest - right.expr).otherwise(rest))
 
 
 def _signed(apply: Callable[[pl.Expr], pl.Expr]) -> Function:
@@ -197,7 +200,16 @@ def _substring(_: Guard, text: Typed, start: Typed, length: Typed | None = None)
 def _split_part(_: Guard, text: Typed, separator: Typed, place: Typed) -> pl.Expr:
     index = pl.when(_number(place) > 0).then(place.expr - 1).otherwise(place.expr)
     part = _text(text).str.split(_text(separator)).list.get(index, null_on_oob=True)
-    return pl.when(text.expr.is_not_null()).then(part.fill_null(""))
+    return pl.when(text.expr.is_not_null()).then(pl.when(place.expr != 0).then(part).fill_null(""))
+
+
+def _replace(_: Guard, text: Typed, old: Typed, new: Typed) -> pl.Expr:
+    replaced = _text(text).str.replace_all(_text(old), _text(new), literal=True)
+    return pl.when(old.expr == "").then(text.expr).otherwise(replaced)
+
+
+def _strftime(guard: Guard, moment: Typed, layout: Typed) -> pl.Expr:
+    return as_moment(moment, guard).expr.dt.to_string(_constant(layout, str))
 
 
 def _regexp_replace(_: Guard, text: Typed, pattern: Typed, new: Typed) -> pl.Expr:
@@ -309,7 +321,7 @@ FUNCTIONS = {
     "contains": _of_text(lambda text, part: text.contains(part, literal=True), 2),
     "starts_with": _of_text(lambda text, part: text.starts_with(part), 2),
     "ends_with": _of_text(lambda text, part: text.ends_with(part), 2),
-    "replace": _of_text(lambda text, old, new: text.replace_all(old, new, literal=True), 3),
+    "replace": Function(_replace, _THREE),
     "regexp_matches": _of_text(lambda text, pattern: text.contains(pattern), 2),
     "regexp_replace": Function(_regexp_replace, _THREE),
     "left": Function(lambda _, text, size: _text(text).str.head(_number(size)), _TWO),
@@ -325,6 +337,8 @@ FUNCTIONS = {
     "hour": _part(lambda of: of.hour()),
     "minute": _part(lambda of: of.minute()),
     "second": _part(lambda of: of.second()),
+    "dow": _part(lambda of: of.weekday() % 7),
+    "strftime": Function(_strftime, _TWO),
     "date_trunc": Function(_truncate, _TWO),
     "epoch": Function(_epoch),
     "epoch_ms": Function(_epoch_ms),

@@ -32,8 +32,8 @@ def group_rows(
     known = list(numbers)
 
     def groups(start: int, stop: int) -> list[tuple[Any, Partial]]:
-        inputs = [fields.series(rows[start:stop], path) for path in aggregation.inputs.paths]
-        table = pl.DataFrame(aggregation.evaluate(inputs, stop - start)).with_columns(
+        inputs = aggregation.inputs.inputs(rows[start:stop])
+        table = pl.DataFrame(aggregation.evaluate(inputs, stop - start, ctx.notes)).with_columns(
             key=pl.Series(numbered[start:stop]),
             time=pl.Series(times[start:stop], dtype=pl.Int64) if times else 0,
             row=pl.int_range(first + start, first + stop),

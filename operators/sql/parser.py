@@ -9,7 +9,7 @@ from sqlglot.errors import SqlglotError
 
 from sp.errors import PipelineError
 from sp.operators.sql import aggregates, functions
-from sp.operators.sql.tree import NULL, TRUE, Call, Column, Tree, Value, call
+from sp.operators.sql.tree import NULL, TRUE, Call, Column, Tree, Value, call, paths, replace
 from sp.suggestions import nearest
 
 MAX_LENGTH, MAX_DEPTH = 100_000, 100
@@ -233,9 +233,15 @@ class _Reader:
             raise self._unsupported(group)
         if "distinct" in parts and parts["distinct"].args.get("on"):
             raise self._unsupported(parts["distinct"])
-        group_by = [self._term(each, columns) for each in group.expressions] if group else None
+        group_by = (
+            [self._term(each, columns, True) for each in group.expressions] if group else None
+        )
         if group and group.args.get("all"):
             group_by = [tree for _, tree in filter(None, columns) if not aggregates.within([tree])]
+        if "limit" in parts and (
+            not isinstance(parts["limit"], exp.Limit) or parts["limit"].args.get("limit_options")
+        ):
+            raise self._unsupported(parts["limit"])
         limit = self.tree(parts["limit"].expression) if "limit" in parts else NULL
         if not isinstance(limit, Value) or not (limit == NULL or limit.text.isdigit()):
             raise self._error("LIMIT takes a whole number")
@@ -246,7 +252,7 @@ class _Reader:
             self.tree(parts["having"].this) if "having" in parts else None,
             [
                 (
-                    self._term(each.this, columns),
+                    self._term(each.this, columns, False),
                     bool(each.args.get("desc")),
                     each.args["nulls_first"],
                 )
@@ -266,12 +272,16 @@ class _Reader:
             Sql, normalize_functions="lower"
         ), self.tree(node.unalias())
 
-    def _term(self, node: Any, columns: list[tuple[str, Tree] | None]) -> Tree:
+    def _term(self, node: Any, columns: list[tuple[str, Tree] | None], groups: bool) -> Tree:
         """In GROUP BY and ORDER BY, a number or a bare name may mean a selected column."""
         tree = self.tree(node)
         if isinstance(node, exp.Literal) and node.is_int:
             if None in columns or not 1 <= (number := int(node.this)) <= len(columns):
                 raise self._error(f"there is no selected column number {node.this}")
             return list(filter(None, columns))[number - 1][1]
-        named = {Column((name,)): selected for name, selected in filter(None, columns)}
-        return named.get(tree, tree) if isinstance(tree, Column) else tree
+        named: dict[Tree, Tree] = {Column((name,)): each for name, each in filter(None, columns)}
+        if not groups and tree in named:
+            return named[tree]
+        # Otherwise a name that is known to be a column of the input is that column.
+        inputs = {Column(path) for path in paths(named.values())}
+        return replace(tree, {name: each for name, each in named.items() if name not in inputs}.get)

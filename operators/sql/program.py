@@ -1,25 +1,31 @@
 """Trees compiled for the types of their columns, and run on tables."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from sp import tables
 from sp.batches import ATOMS
 from sp.errors import DataError, PipelineError
+from sp.operators import fields
 from sp.operators.sql.functions import FUNCTIONS
-from sp.operators.sql.tree import Call, Column, Path, Tree, Value, paths
+from sp.operators.sql.tree import Call, Column, Path, Tree, Value, paths, walk
 from sp.operators.sql.typed import NOTHING, Typed, condition
+from sp.tables import columns
 
 _MOST_COMPILED = 256
-_PANIC = pl.exceptions.PanicException
+_MAKE_TEXT = ("cast", "try_cast", "||", "concat")
+_AS_WRITTEN = pl.QueryOptFlags.none()
+#: The tests that a row passes on its way to some part: the last, then those before it.
+Reach = tuple[pl.Expr, "Reach"] | None
 
 
-class _Compiled(NamedTuple):
-    results: list[pl.Expr]
-    #: The rows that cannot be evaluated, and why.
-    guards: list[tuple[pl.Expr, str]]
+class _Guard(NamedTuple):
+    #: The column that marks the rows that cannot be evaluated.
+    column: str
+    reach: Reach
+    why: str
 
 
 class Program:
@@ -27,95 +33,127 @@ class Program:
 
     def __init__(self, trees: Sequence[Tree]) -> None:
         self.trees, self.paths = trees, paths(trees)
+        self._makes_text = any(isinstance(t, Call) and t.name in _MAKE_TEXT for t in walk(trees))
         self._compiled: dict[tuple[pl.DataType, ...], _Compiled] = {}
         try:
-            self._compile((pl.Null(),) * len(self.paths))
+            _Compiled(self, (pl.Null(),) * len(self.paths))
         except DataError as error:
             raise PipelineError(str(error)) from None
 
-    def run(self, columns: Sequence[pl.Series], height: int) -> list[pl.Series]:
+    def inputs(self, rows: Any) -> list[pl.Series]:
+        """From a Polars table or records. Raises `DataError` if they must be taken in parts."""
+        if tables.is_polars(rows):
+            return [fields.series(rows, path) for path in self.paths]
+        return [self.column(path, fields.values(rows, path)) for path in self.paths]
+
+    def column(self, path: Path, values: Sequence[Any]) -> pl.Series:
+        series = columns.column(fields.dotted(path), values)
+        if self._makes_text and series.dtype.is_numeric():
+            # Beside 2.5, 1 would become 1.0, so its text would depend on where batches are cut.
+            forms = {(type(each), _places(each)) for each in values if each is not None}
+            if len(forms) > 1:
+                raise DataError(f"{fields.dotted(path)!r} has numbers of several types")
+        return series
+
+    def run(self, inputs: Sequence[pl.Series], height: int) -> list[pl.Series]:
         """A series for each tree, or a `DataError` if any one row has no result."""
-        dtypes = tuple(series.dtype for series in columns)
-        results, guards = self._compiled.get(dtypes) or self._compile(dtypes)
-        named = [series.alias(str(index)) for index, series in enumerate(columns)]
+        dtypes = tuple(series.dtype for series in inputs)
+        if dtypes not in self._compiled:
+            if len(self._compiled) >= _MOST_COMPILED:
+                self._compiled.clear()
+            self._compiled[dtypes] = _Compiled(self, dtypes)
         try:
-            table = (pl.DataFrame(named) if named else pl.DataFrame(height=height)).with_columns(
-                results
-            )
-        except (pl.exceptions.PolarsError, _PANIC) as error:
-            raise DataError(f"cannot evaluate {self}: {_first_line(error)}") from None
-        found = table.get_columns()[len(columns) :]
-        for failed, (_, why) in zip(found[len(self.trees) :], guards, strict=True):
+            return self._compiled[dtypes].run(inputs, height)
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            shown = ", ".join(map(str, self.trees))
+            raise DataError(f"cannot evaluate {shown}: {_first_line(error)}") from None
+
+
+class _Compiled:
+    """Each call's result is a column of its own, so that using it twice does not copy its work."""
+
+    def __init__(self, program: Program, dtypes: Sequence[pl.DataType]) -> None:
+        # Columns are numbered, as Polars would take a name such as `^a$` for a pattern.
+        self._schema = {str(index): dtype for index, dtype in enumerate(dtypes)}
+        self._inputs = dict(zip(program.paths, self._schema, strict=True))
+        #: The columns to add, each stage from those of the stages before.
+        self._stages: list[list[pl.Expr]] = []
+        self._stage_of = dict.fromkeys(self._schema, -1)
+        self._guards: list[_Guard] = []
+        self._results = [self._name_of(self._compile(tree, None).expr) for tree in program.trees]
+
+    def run(self, inputs: Sequence[pl.Series], height: int) -> list[pl.Series]:
+        if not self._stages:
+            return [inputs[int(name)] for name in self._results]
+        named = [series.alias(str(index)) for index, series in enumerate(inputs)]
+        plan = (pl.DataFrame(named) if named else pl.DataFrame(height=height)).lazy()
+        for stage in self._stages:
+            plan = plan.with_columns(stage)
+        table = plan.collect(engine="in-memory", optimizations=_AS_WRITTEN)
+        for column, reach, why in self._guards:
+            failed = table.get_column(column)
+            while reach is not None and failed.any():
+                test, reach = reach
+                failed = table.select(test & failed).to_series()
             if failed.any():
                 raise DataError(why)
-        return found[: len(self.trees)]
+        return list(map(table.get_column, self._results))
 
-    def _compile(self, dtypes: tuple[pl.DataType, ...]) -> _Compiled:
-        compiler = _Compiler(self.paths, dtypes)
-        results = [compiler.compile(tree, None).expr for tree in self.trees]
-        results += [failed for failed, _ in compiler.guards]
-        if len(self._compiled) >= _MOST_COMPILED:
-            self._compiled.clear()
-        named = [expr.alias(f"result {index}") for index, expr in enumerate(results)]
-        compiled = self._compiled[dtypes] = _Compiled(named, compiler.guards)
-        return compiled
+    def _name_of(self, expr: pl.Expr) -> str:
+        if expr.meta.is_column():
+            return str(expr.meta.output_name())
+        used = expr.meta.root_names()
+        name = str(len(self._schema))
+        known = pl.LazyFrame(schema={each: self._schema[each] for each in used})
+        self._schema[name] = known.select(expr).collect_schema().dtypes()[0]
+        self._stage_of[name] = stage = max((self._stage_of[each] for each in used), default=-1) + 1
+        if stage == len(self._stages):
+            self._stages.append([])
+        self._stages[stage].append(expr.alias(name))
+        return name
 
-    def __str__(self) -> str:
-        return ", ".join(map(str, self.trees))
-
-
-class _Compiler:
-    def __init__(self, inputs: Sequence[Path], dtypes: Sequence[pl.DataType]) -> None:
-        # Columns are numbered, as Polars would take a name such as `^a$` for a pattern.
-        self._frame = pl.LazyFrame(schema={str(index): dtype for index, dtype in enumerate(dtypes)})
-        self._columns = {
-            path: Typed(pl.col(str(index)), dtypes[index]) for index, path in enumerate(inputs)
-        }
-        self.guards: list[tuple[pl.Expr, str]] = []
-
-    def compile(self, tree: Tree, reached: pl.Expr | None) -> Typed:
-        """`reached` is the rows for which SQL evaluates this part, if not all."""
+    def _compile(self, tree: Tree, reach: Reach) -> Typed:
         if isinstance(tree, Column):
-            column = self._columns[tree.path]
-            is_coded = isinstance(column.dtype, pl.Categorical | pl.Enum)
-            return Typed(column.expr.cast(pl.String), pl.String()) if is_coded else column
+            column, dtype = pl.col(name := self._inputs[tree.path]), self._schema[name]
+            is_coded = isinstance(dtype, pl.Categorical | pl.Enum)
+            return Typed(column.cast(pl.String), pl.String()) if is_coded else Typed(column, dtype)
         if isinstance(tree, Value):
             return _constant(tree.value)
         if tree.name not in FUNCTIONS:
             raise DataError(f"{tree.name} is an aggregate, and this expression is of one row")
-        function, arguments = FUNCTIONS[tree.name], self._arguments(tree, reached)
+        function, arguments = FUNCTIONS[tree.name], self._arguments(tree, reach)
         if function.strict and any(argument.is_null for argument in arguments):
             return NOTHING
 
         def guard(failed: pl.Expr, why: str) -> None:
-            where = failed if reached is None else failed & reached
-            self.guards.append((where, f"cannot evaluate {tree}: {why}"))
+            self._guards.append(
+                _Guard(self._name_of(failed), reach, f"cannot evaluate {tree}: {why}")
+            )
 
         try:
-            expr = function.build(guard, *arguments)
-            return Typed(expr, self._frame.select(expr).collect_schema().dtypes()[0])
+            name = self._name_of(function.build(guard, *arguments))
         except (DataError, PipelineError, pl.exceptions.PolarsError) as error:
             raise DataError(f"cannot evaluate {tree}: {_first_line(error)}") from None
+        return Typed(pl.col(name), self._schema[name])
 
-    def _arguments(self, tree: Call, reached: pl.Expr | None) -> list[Typed]:
+    def _arguments(self, tree: Call, reach: Reach) -> list[Typed]:
         """A branch that is not taken cannot fail: `CASE WHEN x <> '' THEN CAST(x AS INT) END`."""
         compiled: list[Typed] = []
-        left = reached
         for index, argument in enumerate(tree.arguments):
-            within, previous = left, compiled[-1] if compiled else None
+            within, previous = reach, compiled[-1] if compiled else None
             if previous is not None and tree.name == "case" and index % 2:
                 taken = condition(previous).fill_null(False)
-                within, left = _both(left, taken), _both(left, ~taken)
-            elif previous is not None and tree.name in ("and", "or") and index < 16:
-                within = left = _both(left, condition(previous).ne_missing(tree.name == "or"))
+                within, reach = (taken, reach), (~taken, reach)
+            elif previous is not None and tree.name in ("and", "or"):
+                within = reach = condition(previous).ne_missing(tree.name == "or"), reach
             elif previous is not None and tree.name in ("coalesce", "ifnull"):
-                within = left = _both(left, previous.expr.is_null())
-            compiled.append(self.compile(argument, within))
+                within = reach = previous.expr.is_null(), reach
+            compiled.append(self._compile(argument, within))
         return compiled
 
 
-def _both(first: pl.Expr | None, second: pl.Expr) -> pl.Expr:
-    return second if first is None else first & second
+def _places(number: Any) -> Any:
+    return number.as_tuple().exponent if hasattr(number, "as_tuple") else None
 
 
 def _constant(value: object) -> Typed:
@@ -124,11 +162,8 @@ def _constant(value: object) -> Typed:
     if isinstance(value, list):  # The items of IN.
         return Typed(pl.lit(None), pl.List(pl.Null), value)
     series = tables.to_table([{"values=": value}]).to_series()
-    return Typed(
-        pl.lit(value, series.dtype) if type(value) in ATOMS else pl.lit(series).first(),
-        series.dtype,
-        value,
-    )
+    expr = pl.lit(value, series.dtype) if type(value) in ATOMS else pl.lit(series).first()
+    return Typed(expr, series.dtype, value)
 
 
 def _first_line(error: BaseException) -> str:

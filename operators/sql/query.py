@@ -111,13 +111,13 @@ class Select(Step):
         ]
         if self._per_window:
             self._finish(found, md)
-        for table in () if self._per_window else found:
-            if self._needs_all:
+        elif self._needs_all:
+            for table in found:
                 self._gathered.push(OWN, table)
                 self.ctx.counts.held += len(table)
-            else:
-                self.ctx.emit(table, {**md, "offsets": None})
-        self.ctx.notes["changed"] = True
+            self.ctx.notes["changed"] = True
+        elif found:
+            self.ctx.emit(_as_one(found), {**md, "offsets": None})
 
     def _selected(
         self, rows: Any, md: Metadata, places: Sequence[int], results: list[pl.Series]
@@ -216,6 +216,14 @@ class Select(Step):
             self._gathered.push_pages(OWN, keys)
             items = self._results(self._aggregation, keys, list(map(self._partials.peek, keys)))
         self._finish(items, {"partition": self.ctx.name, "offset": None})
+
+
+def _as_one(found: list[pl.DataFrame]) -> Any:
+    """One batch gives one, since it may be a whole window."""
+    try:
+        return batches.join(found)
+    except DataError:  # No one table holds them all.
+        return [row for table in found for row in tables.exact_rows(table)]
 
 
 def sql(query: str, *, values: Values = None, name: str | None = None) -> Step:

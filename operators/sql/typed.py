@@ -71,14 +71,28 @@ def sql_type(name: str) -> pl.DataType:
 def convert(value: Typed, dtype: pl.DataType, guard: Guard | None) -> Typed:
     """`value` as another type. What does not fit is null, and is guarded unless `guard` is not."""
     expr = value.expr
+    converted: pl.Expr
     if value.dtype == dtype:
         return value
-    if value.dtype == pl.String and isinstance(dtype, pl.Datetime | pl.Date):
+    if value.dtype == pl.String and dtype == pl.Date:  # The day that is written, in any zone.
+        is_time = _parse_moment(expr, pl.Datetime("us")).is_not_null()
+        converted = pl.when(is_time).then(
+            parse_declared(expr.str.strip_chars().str.head(10), dtype)
+        )
+    elif value.dtype == pl.String and isinstance(dtype, pl.Datetime):
         converted = _parse_moment(expr, dtype)
     elif value.dtype == pl.String:
         converted = parse_declared(expr, dtype)
     elif value.dtype.is_numeric() and dtype.is_temporal():
         raise DataError("a number has no unit of time; use to_timestamp(seconds) or epoch_ms(ms)")
+    elif value.dtype.is_temporal() and dtype.is_numeric():
+        raise DataError("a time has no one number; use epoch(time) or epoch_ms(time)")
+    elif isinstance(value.dtype, pl.Datetime) and dtype == pl.String:
+        converted = expr.dt.to_string(
+            "%Y-%m-%d %H:%M:%S%.f" + ("%:z" if value.dtype.time_zone else "")
+        )
+    elif isinstance(dtype, pl.Decimal) and value.dtype.is_decimal():
+        converted = expr.round(dtype.scale, mode="half_away_from_zero").cast(dtype, strict=False)
     elif dtype.is_integer() and (value.dtype.is_float() or value.dtype.is_decimal()):
         converted = expr.round(mode="half_away_from_zero").cast(dtype, strict=False)
     else:
@@ -121,6 +135,9 @@ def alike(values: Sequence[Typed], guard: Guard) -> list[Typed]:
         values = [convert(v, other, guard) if v.dtype == pl.String else v for v in values]
     if any(value.dtype.is_decimal() for value in present):
         values = list(map(_exact, values))
+    if any(value.dtype == pl.Float32 for value in present):  # Its 0.1 is not the usual 0.1.
+        narrow = pl.Float32()
+        values = [convert(v, narrow, None) if type(v.constant) is float else v for v in values]
     if len(found := {family(value.dtype) for value in values if not value.is_null}) > 1:
         raise DataError(f"cannot mix {' and '.join(sorted(found))}; use CAST")
     return list(values)

@@ -17,11 +17,8 @@ from sp.operators.time.timing import TimeColumn, optional_duration, positive, ro
 from sp.units import Duration
 
 Names = str | Sequence[str]
+_LATER = 1 << 63
 _NUMBERS = frozenset({int, float, type(None)})
-
-
-def _add(first: Small, second: Small) -> Small:
-    return first[0] + second[0], first[1] + second[1]
 
 
 class Average(KeyedStep):
@@ -55,13 +52,17 @@ class Average(KeyedStep):
         super().open(ctx)
         self._states = ctx.slots("averages", initial=[None] * len(self.inputs), ttl=self.ttl)
         # A slot that expires must take all of its key's state with it.
-        self.slider = Slider(_add, ctx.buffers("pages") if self.ttl is None else None)
+        self.slider = Slider(self.merge, ctx.buffers("pages") if self.ttl is None else None)
 
     def advance(
         self, label: Hashable, state: Any, value: float | None, time: int
     ) -> tuple[Any, float | None]:
         """A field's state after one more value, and its average."""
         raise NotImplementedError
+
+    @staticmethod
+    def merge(first: Small, second: Small) -> Small:
+        return first[0] + second[0], first[1] + second[1]
 
     def objection(self, states: list[Any], time: int) -> str | None:
         return None
@@ -85,17 +86,11 @@ class Average(KeyedStep):
         rows = rows.without(failed)
         if not rows.keys:
             return
-        if (
-            self.names == ["value"]
-            and isinstance(rows.data, list | range)
-            and type(rows.data[0]) in _NUMBERS
-        ):
-            self.ctx.emit(results[0], rows.md)  # Bare numbers stay bare.
-        else:
-            self.ctx.emit(
-                fields.with_fields(rows.data, dict(zip(self.names, results, strict=True)), float),
-                rows.md,
-            )
+        extended = fields.with_fields(rows.data, dict(zip(self.names, results, strict=True)), float)
+        if self.names == ["value"] and type(extended) is list:
+            pairs = zip(rows.data, extended, strict=True)
+            extended = [new if fields.names_in(old) else new["value"] for old, new in pairs]
+        self.ctx.emit(extended, rows.md)
 
     def _non_number(self, values: Sequence[Any]) -> str | None:
         if _NUMBERS.issuperset(map(type, values)):
@@ -161,11 +156,22 @@ class TimeWeighted(Average):
     ) -> tuple[Any, float | None]:
         seen, previous, run = state or (0, time, None)
         place, weight = time if self.by_time else seen, (time - previous) / 1e9
-        small = (0.0, 0.0) if value is None or not weight else (weight, weight * value)
+        counts = value is not None and weight > 0
+        small = (
+            (weight, weight * (value or 0), previous, value) if counts else (0.0, 0.0, _LATER, 0.0)
+        )
         run = self.slider.push(label, run, place + self.size, (small, ()))
         self.slider.evict(label, run, place)
-        weights, total = self.slider.total(run)[0]
-        return (seen + 1, time, run), total / weights if weights else value
+        weights, total, start, oldest = self.slider.total(run)[0]
+        if self.by_time and (outside := (time - self.size - start) / 1e9) > 0:
+            weights, total = weights - outside, total - outside * oldest
+        return (seen + 1, time, run), total / weights if weights > 0 else value
+
+    @staticmethod
+    def merge(first: Small, second: Small) -> Small:
+        """The weights, the weighted values, when the oldest value began, and that value."""
+        oldest = first if first[2] < second[2] else second
+        return first[0] + second[0], first[1] + second[1], oldest[2], oldest[3]
 
 
 def sma(

@@ -29,7 +29,7 @@ class Dedupe(KeyedStep):
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
-        #: The times of the rows of a key that passed, or without event time just `True`.
+        #: `True` by key or, with event time, the time of a row that passed by key and stretch.
         self._passed = ctx.slots("passed", ttl=None if self.timing else self.within)
         self._expiry = ctx.timers("expiry")
 
@@ -41,32 +41,44 @@ class Dedupe(KeyedStep):
             rows = self.in_time(rows, self.within)
             pairs = enumerate(zip(rows.keys, rows.times, strict=True))
             repeated = [at for at, (key, time) in pairs if self._was_near(key, time, self.within)]
-            self.progress.expect(rows.latest + 2 * self.within)
         self.ctx.counts.filtered += len(repeated)
         if repeated and (send := self.ctx.output("duplicates")):
             send(batches.take(rows.data, repeated), {**rows.md, "offsets": None})
         if len(repeated) < len(rows.keys):
             self.ctx.emit(*rows.without(set(repeated))[:2])
 
+    def due_by(self, time: int) -> int:
+        return time + 2 * (self.within or 0)
+
     def _was_seen(self, key: Hashable) -> bool:
+        if _is_missing(key):
+            return False
         if self._passed.peek(key) is not ABSENT:
             return True
         self._passed.set(key, True)
         return False
 
     def _was_near(self, key: Hashable, time: int, within: int) -> bool:
-        passed = self._passed.get(key) or ()
-        if any(abs(time - other) < within for other in passed):
-            return True
-        self._passed.set(key, (*passed, time))
+        """Rows that passed are `within` apart, so each stretch of that length has one at most."""
+        if _is_missing(key):
+            return False
+        stretch = time // within
+        for near in (stretch, stretch - 1, stretch + 1):
+            other = self._passed.peek((key, near))
+            if other is not ABSENT and abs(time - other) < within:
+                return True
+        self._passed.set((key, stretch), time)
         # By then any row that is near this one is late.
-        self._expiry.set(key, time + 2 * within)
+        self._expiry.set((key, stretch), self.due_by(time))
         return False
 
     def on_due(self, key: Hashable, time: int, tag: Any) -> None:
-        assert self.within is not None
-        left = tuple(other for other in self._passed.get(key) if other + 2 * self.within > time)
-        self._passed.set(key, left or ABSENT)
+        self._passed.delete(key)
+
+
+def _is_missing(key: Hashable) -> bool:
+    """Records that have no key are not known to be copies of each other."""
+    return key is None or (type(key) is tuple and key.count(None) == len(key))
 
 
 def dedupe(

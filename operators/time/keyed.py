@@ -101,7 +101,7 @@ class KeyedStep(Step):
         super().open(ctx)
         self.intake = Intake(ctx, self.key, self.timing, self.paths, self.optional_paths)
         if self.timing is not None:
-            self.progress = Progress(ctx, self.timing)
+            self.progress = Progress(ctx, self.timing, self.due_by)
 
     def on_batch(self, data: Any, md: Metadata) -> None:
         rows = self.intake.read(data, md)
@@ -110,6 +110,10 @@ class KeyedStep(Step):
 
     def on_rows(self, rows: Rows) -> None:
         raise NotImplementedError
+
+    def due_by(self, time: int) -> int:
+        """The event time at which the step is done with a row of this time."""
+        return time
 
     def on_due(self, key: Hashable, time: int, tag: Any) -> None:
         """One of the step's own timers has fired."""
@@ -120,7 +124,7 @@ class KeyedStep(Step):
     def in_time(self, rows: Rows, grace: int = 1) -> Rows:
         """The rows but for those that event time has passed by `grace`, which are late."""
         behind = self.progress.observe(rows, lambda time: time + grace)
-        late = [index for index, mark in behind if rows.times[index] + grace <= mark]
+        late = sorted(at for at, mark in behind.items() if rows.times[at] + grace <= mark)
         self.send_late(rows, late)
         return rows.without(set(late))
 
@@ -146,6 +150,8 @@ class KeyedStep(Step):
             self.on_due(key, time, tag)
 
     def on_checkpoint(self) -> None:
+        if self.timing is not None:
+            self.progress.on_checkpoint()
         self.flush()
 
     def on_end(self) -> None:

@@ -82,7 +82,6 @@ class Process(KeyedStep):
         ):
             queue.post(time, (_ROW, key, record), pickle=pickle)
         self.ctx.counts.held += len(rows.keys)
-        self.progress.expect(rows.latest)
 
     def on_due(self, key: Hashable, time: int, tag: Any) -> None:
         on_clock = False
@@ -101,7 +100,8 @@ class Process(KeyedStep):
         try:
             self._run(function, md, given)
         except Exception as error:
-            self.ctx.fail(error, [given], md, 0)
+            failed = {"key": md.get("key"), "tag": given} if self._in_timer else given
+            self.ctx.fail(error, [failed], md, 0)
         finally:
             self._time, self._in_timer = None, False
 

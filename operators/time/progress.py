@@ -5,6 +5,7 @@ from typing import Any
 
 from sp.clock import ALWAYS, NEVER
 from sp.context import OWN, Partition, StepContext
+from sp.operators.time.ahead import Ahead
 from sp.operators.time.intake import Rows
 from sp.operators.time.timing import Timing
 
@@ -16,80 +17,65 @@ _LEAST_BETWEEN_TICKS = 10**7
 class Progress:
     """All that decides a row's lateness is in the notes, so a journal replay decides alike."""
 
-    def __init__(self, ctx: StepContext, timing: Timing) -> None:
+    def __init__(self, ctx: StepContext, timing: Timing, due_by: Callable[[int], int]) -> None:
+        """`due_by` gives the event time at which the step is done with a row of some time."""
         self._ctx, self._timing, self._lateness = ctx, timing, timing.lateness or 0
-        self._idle = None if ctx.bounded else timing.idle
-        self._ticks = ctx.timers("clock")
+        self._idle, self._due_by = None if ctx.bounded else timing.idle, due_by
+        self._ticks, self._ahead = ctx.timers("clock"), Ahead(ctx, due_by)
         self._due = ctx.timers("event time"), ctx.timers("expiry")
-        start = {"newest": {}, "active": {}, "started": ctx.now, "tick": None, "horizon": ALWAYS}
-        self._notes: dict[str, Any] = ctx.notes.setdefault("progress", start)
+        start = {"newest": {}, "active": {}, "started": ctx.now, "tick": None, "silence": 0}
+        horizons = {"horizon": ALWAYS, "horizon in time": ALWAYS}
+        self._notes: dict[str, Any] = ctx.notes.setdefault("progress", start | horizons)
         #: By partition: its newest time, and when it last had rows or a backlog.
         self._newest: dict[Hashable, int] = self._notes["newest"]
         self._active: dict[Hashable, int] = self._notes["active"]
         self._slowest: Partition | None = None
-        self._warned = False
         #: The least event time after a given one that makes a difference to the step.
         self.next_edge: Callable[[int], int] = lambda time: time + 1
         self._wanted = ALWAYS
 
-    def observe(self, rows: Rows, late_from: Callable[[int], int]) -> list[tuple[int, int]]:
+    def observe(self, rows: Rows, late_from: Callable[[int], int]) -> dict[int, int]:
         """Move on with these rows. Returns each that may be late, and the event time it met.
 
         `late_from` gives the least event time at which a row of some time is late.
         """
         ctx, times, partition = self._ctx, rows.times, self._ctx.partition(rows.md)
-        label, ahead = partition.label, self._timing.ahead
+        label, ahead, notes = partition.label, self._timing.ahead, self._notes
         floor = ALWAYS if ctx.event_time is None else ctx.event_time
         limit = NEVER if ahead is None else ctx.now + ahead
-        newest, earliest, latest = self._newest.get(label, ALWAYS), rows.earliest, rows.latest
-        behind: list[tuple[int, int]] = []
-        if partition.timed or self._is_unordered(partition):
-            newest = max(newest, min(latest, limit))
-            if late_from(earliest) <= floor:
-                behind = [(index, floor) for index, time in enumerate(times) if time < floor]
-        elif latest <= limit and late_from(earliest) > max(
-            floor, max(newest, latest) - self._lateness
-        ):
-            newest = max(newest, latest)
-        else:
-            newest = self._go_through(times, newest, floor, limit, behind)
-        self._newest[label], self._active[label] = newest, ctx.now
+        before, latest = self._newest.get(label, ALWAYS), rows.latest
+        if latest > limit:
+            latest = self._pass_over_those_ahead(label, times, limit)
+        elif self._ahead.since:
+            self._ahead.since.pop(label, None)
+        newest = max(before, latest)
+        lateness = NEVER if partition.timed or self._is_unordered(partition) else self._lateness
+        behind = {}
+        if late_from(rows.earliest) <= max(floor, newest - lateness):
+            behind = _behind(times, before, floor, lateness, limit)
+        due, spent = self._due_by(rows.latest), self._ahead.spent
+        for index, time in enumerate(times) if spent and due > spent[0][0] else ():
+            if (until := self._ahead.spent_until(time)) is not None:
+                behind[index] = max(until, behind.get(index, until))
+        self._newest[label], self._active[label], notes["silence"] = newest, ctx.now, 0
+        self.expect(due)
+        if latest > ALWAYS:
+            in_time = due if latest == rows.latest else self._due_by(latest)
+            notes["horizon in time"] = max(notes["horizon in time"], in_time)
         if newest - self._lateness >= self._wanted:
             self.update()
         return behind
 
-    def _go_through(
-        self,
-        times: Sequence[int],
-        newest: int,
-        floor: int,
-        limit: int,
-        behind: list[tuple[int, int]],
-    ) -> int:
-        lateness = self._lateness
-        mark = max(floor, newest - lateness)
-        for index, time in enumerate(times):
-            if time < mark:
-                behind.append((index, mark))
-            if time > newest:
-                if time > limit:
-                    self._count_ahead(time)
-                    continue
-                newest = time
-                if time - lateness > mark:
-                    mark = time - lateness
-        return newest
-
-    def _count_ahead(self, time: int) -> None:
-        self._ctx.counts.ahead += 1
-        if not self._warned:
-            self._warned = True
-            self._ctx.log.warning(
-                "%s: a time is %.0f s ahead of the clock, so it does not move event time. If all "
-                "are, check time_unit= and timezone=, or set ahead=",
-                self._ctx.name,
-                (time - self._ctx.now) / 1e9,
-            )
+    def _pass_over_those_ahead(self, label: Hashable, times: Sequence[int], limit: int) -> int:
+        """The newest time that counts."""
+        ahead, now = [time for time in times if time > limit], self._ctx.now
+        self._ahead.note(ahead)
+        if len(ahead) < len(times):
+            self._ahead.since.pop(label, None)
+            return max(time for time in times if time <= limit)
+        # A partition whose clock is steadily fast would hold all others back for ever.
+        is_steady = self._ahead.since.setdefault(label, min(ahead)) <= now
+        return now - (limit - now) if is_steady else ALWAYS
 
     def _is_unordered(self, partition: Partition) -> bool:
         return partition.bounded and self._timing.lateness is None
@@ -153,11 +139,17 @@ class Progress:
         """Move on with running time. Returns when to do so next."""
         assert self._idle is not None
         now, horizon = self._ctx.now, self._notes["horizon"]
-        own = (self._time_of(each) for each in partitions if each.timed)
-        seen = (self._newest.get(each.label, ALWAYS) - self._lateness for each in partitions)
-        reached = max([ALWAYS, *own, *seen])
-        if reached == ALWAYS:  # Every row was ahead of the clock, which must catch up first.
-            self._advance(horizon if now >= horizon else ALWAYS)
+        live = [each for each in partitions if each.status() != "ended"]
+        reached = max(map(self._furthest, live), default=ALWAYS)
+        if reached == ALWAYS:  # A backfill stands in for its side's live input until that begins.
+            sides = {each.side for each in live}
+            found = (self._furthest(each) for each in partitions if each.side in sides)
+            reached = max(found, default=ALWAYS)
+        silence += self._notes["silence"]
+        if reached == ALWAYS:
+            if not self._ahead.since:
+                return now + max(silence, self._idle)
+            self._advance(horizon if now >= horizon else ALWAYS)  # The clock must catch up first.
             return int(horizon)
         self._advance(max(reached, min(reached + silence, horizon)))
         due = min(
@@ -165,6 +157,10 @@ class Progress:
         )
         # Later steps hear of the time ever more rarely, until something is due here.
         return int(now + min(due - reached - silence, max(silence, self._idle)))
+
+    def _furthest(self, partition: Partition) -> int:
+        released = self._time_of(partition) if partition.timed else ALWAYS
+        return max(ALWAYS, released, self._newest.get(partition.label, ALWAYS) - self._lateness)
 
     def _is_waiting(self) -> bool:
         known = self._ctx.event_time
@@ -177,9 +173,18 @@ class Progress:
         if time is not None:
             self._ticks.set(OWN, time, TICK)
 
+    def on_checkpoint(self) -> None:
+        self._notes["alive"] = self._ctx.now
+
     def on_start(self) -> None:
-        """The time that the run was down is no silence."""
-        self._notes["started"] = self._ctx.now
+        """The time that the run was down is no silence, but that before it still counts."""
+        notes = self._notes
+        idle_from = max([notes["started"], *self._active.values()]) + (self._idle or 0)
+        notes["silence"] += max(0, notes.get("alive", idle_from) - idle_from)
+        notes["started"] = self._ctx.now
+        if (time := notes.pop("go back to", None)) is not None:
+            notes["horizon"] = time
+            self._ctx.rewind(None if time == ALWAYS else time)
         self._active.clear()
         waits = self._idle is not None and self._is_waiting()
         self._tick_at(self._ctx.now + (self._idle or 0) if waits else None)
@@ -188,3 +193,20 @@ class Progress:
         self._tick_at(None)
         self._newest.clear()
         self._active.clear()
+        if self._ahead.on_end(reached := self._notes["horizon in time"]):
+            self._notes["go back to"] = reached
+
+
+def _behind(
+    times: Sequence[int], newest: int, floor: int, lateness: int, limit: int
+) -> dict[int, int]:
+    """The rows that are behind event time as they come, and that time."""
+    mark, behind = max(floor, newest - lateness), {}
+    for index, time in enumerate(times):
+        if time < mark:
+            behind[index] = mark
+        if newest < time <= limit:
+            newest = time
+            if time - lateness > mark:
+                mark = time - lateness
+    return behind

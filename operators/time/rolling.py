@@ -90,7 +90,9 @@ class Rolling(KeyedStep):
             return
         for key, time, item in zip(rows.keys, rows.times, items, strict=True):
             self._ordered.post(time, (_ROW, key, item), pickle=self.pickle)
-        self.progress.expect(rows.latest + self.size * self.by_time)
+
+    def due_by(self, time: int) -> int:
+        return time + self.size * self.by_time
 
     def on_due(self, key: Hashable, time: int, tag: Any) -> None:
         if tag != _EXPIRY:
@@ -110,7 +112,7 @@ class Rolling(KeyedStep):
         self.ctx.counts.held -= 1
         if result is not ABSENT:
             self._done.append(result)
-            if len(self._done) >= _FULL:
+            if len(self._done) >= _FULL and self.own_partition:  # Else one batch gives one.
                 self.flush()
 
     def on_event_time(self, time: int) -> None:
@@ -203,6 +205,7 @@ class RollingAggregates(Rolling):
         rows = [row for part in fields.in_parts(extended, 0, len(records), fail) for row in part]
         if rows:
             like = self.ctx.notes["columns"]
+            like = None if like is None else like.drop(self._names, strict=False)
             self.ctx.emit(rows if like is None else table_like(rows, like), dict(self._md))
 
 

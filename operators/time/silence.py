@@ -4,8 +4,9 @@ from collections.abc import Hashable, Mapping
 from typing import Any, Unpack
 
 from sp.context import ABSENT, OWN, StepContext
+from sp.errors import PipelineError
 from sp.operators.functions.keys import Key
-from sp.operators.time.intake import Rows, key_paths
+from sp.operators.time.intake import Rows, key_names, key_paths
 from sp.operators.time.keyed import KeyedStep, refuse_unknown
 from sp.operators.time.outbox import Outbox
 from sp.operators.time.timing import TimeColumn, TimeOptions, Timing, optional_timing, positive
@@ -25,6 +26,11 @@ class Silence(KeyedStep):
     ) -> None:
         super().__init__(key, timing, name)
         self.after, self.sets_event_time, self.keys_by = after, True, ""
+
+    def use_key(self, key: Any) -> None:
+        super().use_key(key)
+        for name in {"status", "time", "last_seen"}.intersection(key_names(key)):
+            raise PipelineError(f"a report has its own field {name!r}; give key= as a function")
 
     def shape(self) -> Mapping[str, Any]:
         return {**super().shape(), "after in ns": self.after}
@@ -50,7 +56,9 @@ class Silence(KeyedStep):
         for key, time in zip(rows.keys, rows.times, strict=True):
             self._ordered.post(time, (_ROW, key))
         self.ctx.counts.held += len(rows.keys)
-        self.progress.expect(rows.latest + self.after)
+
+    def due_by(self, time: int) -> int:
+        return time + self.after
 
     def on_due(self, key: Hashable, time: int, tag: Any) -> None:
         if tag == _LOOK:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
@@ -19,6 +20,7 @@ _MICROSECOND = timedelta(microseconds=1)
 #: What 64 bits hold.
 _LIMIT = 1 << 63
 _INTEGERS = frozenset({int})
+_FINER = re.compile(r"[.,]\d{6}(\d{1,3})").search
 _SCALES = {"ms": 10**6, "us": 10**3, "ns": 1}
 
 
@@ -154,10 +156,11 @@ class Times:
         return columns.column(name, shown).gather(list(map(distinct.__getitem__, times)))
 
 
-def _parse(text: str) -> datetime:
+def _parse(text: str) -> Any:
     try:
         if not text.strip().isdigit():  # ISO 8601 would take some counts of seconds for dates.
-            return datetime.fromisoformat(text.strip())
+            moment, finer = datetime.fromisoformat(text.strip()), len(text) > 26 and _FINER(text)
+            return FineTime.of(moment, int(finer[1].ljust(3, "0"))) if finer else moment
     except ValueError:
         pass
     raise DataError(f"the time {text!r:.60} is not ISO 8601, such as 2030-01-31T09:30:00Z")

@@ -69,11 +69,9 @@ class Window(KeyedStep):
         own_key = None if key is BatchKey.KEY else self.key_described or ""
         self.keys_by = "" if self.aggregation else own_key
         taken = [*self.key_names, *BOUNDS, *(["final"] if self.early is not None else [])]
-        for name in self.names:
-            if name in taken:
-                raise PipelineError(
-                    f"agg= cannot use the name {name!r}, which the window's output has"
-                )
+        for name in [*self.names, *self.key_names] if self.aggregation else ():
+            if (taken + self.names).count(name) > 1:
+                raise PipelineError(f"the window's output would have two columns named {name!r}")
 
     def shape(self) -> Mapping[str, Any]:
         return {**super().shape(), "agg": self.aggregation and self.aggregation.shape()}

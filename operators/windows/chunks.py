@@ -79,9 +79,8 @@ class Chunks:
         found: dict[tuple[Any, ...], list[int]] = {}
         for index, key in enumerate(self._keys):
             time = times[index]
-            span = (
-                None if isinstance(grouping, int) else (grouping.first(time), grouping.last(time))
-            )
+            is_plain = not (isinstance(grouping, int) or index in self._pins)
+            span = (grouping.first(time), grouping.last(time)) if is_plain else None  # type: ignore[union-attr]
             found.setdefault((key, self._pins.get(index), span), []).append(index)
         for (key, pin, _), members in found.items():
             cuts = []

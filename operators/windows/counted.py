@@ -113,7 +113,8 @@ class Counted(Numbered):
             self.mark_changed([(key, self._first(number)) for key, number, *_ in groups])
 
     def show(self, label: Any) -> None:
-        self._panes.show(label[0], label[1], self.grouping)
+        key, end = label
+        self._panes.show(key, end, self.grouping, end - self.grouping.period)
 
     def close_rest(self, key: Hashable) -> None:
         """The next window is emitted short, if it has rows that no window has shown."""

@@ -29,7 +29,8 @@ class Panes:
         if panes is None:
             self._waiting.touched[slot] = {last: partial}
             return True
-        panes[last] = absorb(self._merge, panes[last], partial) if last in panes else partial
+        before = panes.get(last)  # Also `None` if `count_trigger` has emitted all of its rows.
+        panes[last] = partial if before is None else absorb(self._merge, before, partial)
         return False
 
     def has_waiting(self, key: Hashable, end: int) -> bool:
@@ -62,13 +63,13 @@ class Panes:
         self._runs.set(key, run if goes_on else ABSENT)
         return goes_on
 
-    def show(self, key: Hashable, end: int, grid: Grid) -> None:
+    def show(self, key: Hashable, end: int, grid: Grid, closed: int) -> None:
         """Emit what an open window has so far."""
         if not self.has_waiting(key, end):
             return
         run, start = self._runs.peek(key), grid.start(end)
         partials = [] if run is ABSENT else self._slider.lasting(key, run, end)
-        first = start
+        first = max(start, closed)
         while (first := grid.first(first)) <= end:
             if (panes := self._waiting.peek((key, first))) is not ABSENT:
                 partials += [partial for last, partial in panes.items() if last >= end]

@@ -1,6 +1,7 @@
 """Windows on a grid of event time or of the clock: tumbling, sliding and timer."""
 
 from collections.abc import Hashable, Mapping
+from operator import itemgetter
 from typing import Any
 
 from sp import batches
@@ -14,6 +15,8 @@ from sp.operators.windows.base import TimeWindow
 from sp.operators.windows.contents import Group, Pin
 from sp.operators.windows.grids import Grid
 from sp.operators.windows.panes import Panes
+
+_SETTLE = "settle"
 
 
 class Periodic(TimeWindow):
@@ -72,15 +75,23 @@ class Periodic(TimeWindow):
             self.contents.add(*self._in_each_window(rows, pins))
             self.contents.settle()
             return
-        # The rows may still be in memory when their first window ends.
-        if (end := grid.first(max(rows.earliest, self.closed_through()))) < self._planned:
-            self._planned = end
-            self.ends.set(OWN, end)
+        end = grid.first(rows.earliest)
+        if pins:
+            end = min(
+                pins[at].first if at in pins else grid.first(t) for at, t in enumerate(rows.times)
+            )
+        if end < self._planned:
+            self._plan_to_settle(end)
         self.contents.add(rows, pins)
         self.plan_early_results()
 
-    def closed_through(self) -> int:
-        return int(self.notes["closed"])
+    def _plan_to_settle(self, end: int) -> None:
+        """Rows may still be in memory when their first window ends."""
+        if self._planned != NEVER:
+            self.ends.cancel(OWN, self._planned, _SETTLE)
+        self._planned = end
+        if end != NEVER:
+            self.ends.set(OWN, end, _SETTLE)
 
     def _in_each_window(self, rows: Rows, pins: dict[int, Pin]) -> tuple[Rows, dict[int, Pin]]:
         """Each window gives up its rows at its own pace, so it needs a copy of its own."""
@@ -100,25 +111,23 @@ class Periodic(TimeWindow):
         changed = []
         for key, time, _, pin, partial in groups:
             first, last = (grid.first(time), grid.last(time)) if pin is None else pin[:2]
-            if self.trigger is not None:
-                is_new = self._add_and_trigger(key, first, partial, self.trigger)
-            else:
-                is_new = add(key, first, last, partial)
-            if is_new:
+            if add(key, first, last, partial):
                 fresh.setdefault(first, []).append(key)
-            if self.early is not None:
+            if self.early is not None or self.trigger is not None:
                 changed.append((key, first))
         for end, keys in fresh.items():
             self._fresh.push_pages(end, keys)
             self.ends.set(OWN, end)
-        self.mark_changed(changed)
-        self._planned = NEVER
+        if self.trigger is not None:
+            for key, end in dict.fromkeys(changed):
+                self._emit_full_parts(key, end, self.trigger)
+        elif grid.duration > grid.period:  # Each key's newest is enough, and each costs a search.
+            self.mark_changed(list(dict(sorted(changed, key=itemgetter(1))).items()))
+        else:
+            self.mark_changed(changed)
+        self._plan_to_settle(NEVER)
 
-    def _add_and_trigger(self, key: Hashable, end: int, partial: Any, size: int) -> bool:
-        was_emptied = self.panes.has_waiting(key, end) and self.panes.own(key, end)[end] is None
-        if was_emptied:
-            del self.panes.own(key, end)[end]
-        is_new = self.panes.add(key, end, end, partial)
+    def _emit_full_parts(self, key: Hashable, end: int, size: int) -> None:
         panes = self.panes.own(key, end)
         if full := panes[end][0][1] // size:
             found, panes[end] = self.chunks.cut(panes[end], [size] * full)
@@ -126,13 +135,11 @@ class Periodic(TimeWindow):
                 self.ctx.emit(
                     batch, {**self.describe(key, self.grouping.start(end)), "partial": True}
                 )
-        return is_new
 
     def on_due(self, key: Hashable, time: int, tag: Any) -> None:
-        if self.contents.earliest < time or self._planned <= time:
+        if self._planned <= time:
             self.contents.settle()
-            self._planned = NEVER
-        if time <= self.notes["closed"]:
+        if tag == _SETTLE or time <= self.notes["closed"]:
             return
         self.notes["closed"] = time
         if self.emits_empty:
@@ -161,7 +168,7 @@ class Periodic(TimeWindow):
         return self._carried.has(end) or self._fresh.has(end)
 
     def show(self, label: Any) -> None:
-        self.panes.show(label[0], label[1], self.grouping)
+        self.panes.show(label[0], label[1], self.grouping, self.notes["closed"])
 
 
 class OnEventTime(Periodic):
@@ -174,7 +181,7 @@ class OnEventTime(Periodic):
         grid, late = self.grouping, []
         pins: dict[int, Pin] = {}
         dropped: set[int] = set()
-        for index, mark in self.progress.observe(rows, grid.first):
+        for index, mark in sorted(self.progress.observe(rows, grid.first).items()):
             time = rows.times[index]
             if grid.first(time) <= min(mark, last := grid.last(time)):
                 late.append(index)
@@ -183,14 +190,22 @@ class OnEventTime(Periodic):
                 else:
                     pins[index] = Pin(grid.first(mark), last, False)
         self.send_late(rows, late)
-        self.progress.expect(grid.last(rows.latest))
         self.admit(rows, pins, dropped)
 
     def plan_empty(self, end: int) -> None:
         # At the end of the input, one row from a wrong clock must not cost years of empty windows.
-        if self.ctx.bounded or end <= self.ctx.now + self.grouping.duration + self.grouping.period:
+        ahead = self.timing and self.timing.ahead
+        if self.ctx.bounded or ahead is None or self.grouping.start(end) <= self.ctx.now + ahead:
             self._empty_ends.set(OWN, end)
             self.notes["empty"] = end
+
+    def due_by(self, time: int) -> int:
+        return self.grouping.last(time)
+
+    def on_start(self) -> None:
+        super().on_start()
+        time = self.ctx.event_time
+        self.notes["closed"] = min(self.notes["closed"], ALWAYS if time is None else time)
 
     def output_time(self, time: int) -> int:
         return self.grouping.start(self.grouping.first(time))
@@ -210,7 +225,7 @@ class OnClock(Periodic):
             self.plan_empty(self.grouping.first(self._now()))
 
     def _now(self) -> int:
-        return max(self.ctx.now, self.closed_through())  # The clock may be set back.
+        return max(self.ctx.now, int(self.notes["closed"]))  # The clock may be set back.
 
     def on_rows(self, rows: Rows) -> None:
         now = self._now()

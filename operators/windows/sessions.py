@@ -7,13 +7,14 @@ from typing import Any
 
 from sp.clock import NEVER
 from sp.context import ABSENT, OWN, StepContext
-from sp.operators.partials import absorb
+from sp.operators.partials import Partial, absorb
 from sp.operators.time.intake import Rows
 from sp.operators.time.timing import Timing
 from sp.operators.windows.base import TimeWindow
 from sp.operators.windows.contents import Group
 
 _START, _END = itemgetter(0), itemgetter(1)
+_MOST_OPEN = 32
 
 
 class Sessions(TimeWindow):
@@ -40,33 +41,40 @@ class Sessions(TimeWindow):
         rows = self.in_time(rows)
         if not rows.keys:
             return
-        self.progress.expect(rows.latest + self.grouping)
-        if (end := rows.earliest + self.grouping) < self._planned:
-            self._planned = end  # The rows may still be in memory then.
+        if (end := rows.earliest + self.grouping - 1) < self._planned:
+            self._planned = end  # The rows must be in state before any session of theirs ends.
             self._ends.set(OWN, end)
         self.ctx.counts.held += len(rows.keys)
         self.contents.add(rows, {})
         self.plan_early_results()
 
+    def due_by(self, time: int) -> int:
+        return time + self.grouping
+
     def keep(self, groups: list[Group]) -> None:
         for key, start, latest, _, partial in groups:
-            entry = self._open.get(key) or [key, NEVER, []]
-            sessions, end = entry[2], latest + self.grouping
-            low, high = (
-                bisect_right(sessions, start, key=_END),
-                bisect_left(sessions, end, key=_START),
-            )
-            if touched := sessions[low:high]:
-                start, end = min(start, touched[0][0]), max(end, touched[-1][1])
-            for session in touched:
-                partial = absorb(self.contents.merge, session[2], partial)
-            sessions[low:high] = [(start, end, partial, True)]
-            self._save(entry)
+            entry = self._open.get(key)
+            if entry is not None and len(entry[2]) >= _MOST_OPEN:
+                # As in an unsorted file. The rest wait in the store, which puts them in order.
+                self._ends.post(start, (key, latest, partial))
+            else:
+                self._join(key, start, latest, partial)
         if self.early is not None:
             self.mark_changed([group[0] for group in groups])
         if self._planned != NEVER:
             self._ends.cancel(OWN, self._planned)
             self._planned = NEVER
+
+    def _join(self, key: Hashable, start: int, latest: int, partial: Partial) -> None:
+        entry = self._open.get(key) or [key, NEVER, []]
+        sessions, end = entry[2], latest + self.grouping
+        low, high = bisect_right(sessions, start, key=_END), bisect_left(sessions, end, key=_START)
+        if touched := sessions[low:high]:
+            start, end = min(start, touched[0][0]), max(end, touched[-1][1])
+        for session in touched:
+            partial = absorb(self.contents.merge, session[2], partial)
+        sessions[low:high] = [(start, end, partial, True)]
+        self._save(entry)
 
     def _save(self, entry: list[Any]) -> None:
         key, timer, sessions = entry
@@ -78,10 +86,15 @@ class Sessions(TimeWindow):
         self._open.set(key, entry if sessions else ABSENT)
 
     def on_due(self, key: Hashable, time: int, tag: Any) -> None:
-        if self.contents.earliest < time:
-            self.contents.settle()
+        if tag is not None:
+            self._join(tag[0], time, tag[1], tag[2])
+            return
         if key is OWN:
-            self._planned = NEVER
+            self.contents.settle()
+            return
+        if self.contents.earliest < time:  # Its rows may make this session longer.
+            self._ends.set(key, time)
+            self.contents.settle()
             return
         if (entry := self._open.get(key)) is None or entry[1] != time:
             return

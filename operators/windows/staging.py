@@ -21,17 +21,21 @@ from sp.operators.sql.aggregation import Aggregation
 from sp.operators.time.intake import Rows
 from sp.operators.time.times import Scaled
 from sp.operators.windows.contents import Pin
-from sp.tables import columns
 
 _MOST_RECORDS, _MOST_RECORD_BYTES = 1 << 13, 16 << 20
-_MOST_ROWS, _MOST_KEYS, _MOST_TABLE_BYTES = 1 << 18, 1 << 15, 16 << 20
+_MOST_ROWS, _MOST_GROUPS, _MOST_TABLE_BYTES = 1 << 18, 1 << 15, 16 << 20
 
 
 class Staging:
     def __init__(self, ctx: StepContext, aggregation: Aggregation) -> None:
         self._ctx, self._aggregation, self._paths = ctx, aggregation, aggregation.inputs.paths
+        self.enough = _MOST_GROUPS
         self._forget_tables()
         self._forget_batches()
+
+    def adapt(self, rows: int, groups: int) -> None:
+        """Each group becomes Python objects, so gather many rows only while they make few."""
+        self.enough = min(_MOST_ROWS, _MOST_GROUPS * max(1, rows // max(groups, 1) // 2))
 
     def _forget_tables(self) -> None:
         self._tables: list[pl.DataFrame] = []
@@ -79,7 +83,7 @@ class Staging:
         if len(self._keys) < self._room:
             return False
         self._evaluate()
-        too_many = self._rows >= _MOST_ROWS or len(self._key_numbers) >= _MOST_KEYS
+        too_many = self._rows >= self.enough or len(self._key_numbers) >= _MOST_GROUPS
         return too_many or self._bytes >= _MOST_TABLE_BYTES
 
     def take(self) -> tuple[list[pl.DataFrame], list[Hashable], list[Pin | None]]:
@@ -113,10 +117,10 @@ class Staging:
 
         dtypes, unit = self._dtypes, self._unit
         inputs = [
-            columns.column(fields.dotted(path), cut(field)) if dtypes is None else cut(field)
+            self._aggregation.inputs.column(path, cut(field)) if dtypes is None else cut(field)
             for path, field in zip(self._paths, self._fields, strict=True)
         ]
-        found = self._aggregation.evaluate(inputs, stop - start)
+        found = self._aggregation.evaluate(inputs, stop - start, self._ctx.notes)
         found.append(pl.Series("key", cut(self._keys), pl.Int64))
         found.append(pl.Series("time", cut(self._times), pl.Int64) * unit)
         if self._aggregation.is_ordered:

@@ -60,7 +60,9 @@ class Totals:
         if self.earliest == NEVER:
             return
         (found, keys, pins), self.earliest = self._staging.take(), NEVER
-        self.sink([group for table in found for group in self._groups(table, keys, pins)])
+        groups = [group for table in found for group in self._groups(table, keys, pins)]
+        self._staging.adapt(sum(map(len, found)), len(groups))
+        self.sink(groups)
 
     def _groups(
         self, table: pl.DataFrame, keys: list[Any], pins: list[Pin | None]

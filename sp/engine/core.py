@@ -163,9 +163,7 @@ class Engine:
     def make_room(self) -> None:
         # A checkpoint would drop the journal's remaining entries, and the first run needed none.
         if not self.replaying and (
-            self.checkpoint_requested
-            or (self.checkpoint_is_due() and not self.tasks.open)
-            or self.cache.crowded()
+            self.checkpoint_requested or self.checkpoint_is_due() or self.cache.crowded()
         ):
             commit(self)
         self.cache.trim()

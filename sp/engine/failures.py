@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from sp import batches
 from sp.context import Metadata
 from sp.dead_letters import DeadLetter
+from sp.engine.graph import readers
 from sp.errors import CheckpointError, ConnectorError, DataError
 
 if TYPE_CHECKING:
@@ -37,7 +38,9 @@ class Failures:
         engine = self._engine
         position = self.position(node, data, md, index)
         failed = data if index is None else batches.take(data, [index])
-        goes_on = self._on_error == "dead_letter" or (engine.publishing and not self._on_error)
+        # Published input may fail long after its publisher has gone, as when a timer releases it.
+        is_published = engine.publishing or all(r.callback for r in readers(node.vertex.readers))
+        goes_on = self._on_error == "dead_letter" or (is_published and not self._on_error)
         if not goes_on or isinstance(error, CheckpointError):
             self.halt_at(node, error, position, failed)
         node.counts.rejected += batches.count(failed)
@@ -57,7 +60,8 @@ class Failures:
             send([letter], {name: value for name, value in md.items() if name != "offsets"})
         elif self._on_error == "stop" or (self._engine.bounded and not self._on_error):
             error = DataError(
-                f'{reason}. To carry on past such records, wire the ["rejected"] output or pass '
+                f"{reason}{'' if reason.endswith(('?', '.)')) else '.'} "
+                'To carry on past such records, wire the ["rejected"] output or pass '
                 'on_error="dead_letter"'
             )
             self.halt_at(node, error, position, [data])

@@ -94,8 +94,6 @@ def _read_each(engine: Engine, readers: list[ReaderNode]) -> bool:
     engine.make_room()
     if engine.attention or engine.tasks.inbox:
         engine.settle()
-    if engine.tasks.open and engine.checkpoint_is_due():
-        return False  # More input would bring more tasks, and the commit would never come.
     any_read = False
     for reader in readers:
         engine.catch_up(engine.clock.wall())

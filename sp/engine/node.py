@@ -107,8 +107,16 @@ class Node(Generic[Kind]):
     def on_raise(self, error: Exception, data: Any, md: Metadata, side: int) -> None:
         self.engine.failures.fail(self, error, data, md, None, side)
 
-    def fail(self, error: Exception, data: Any, md: Metadata, index: int | None = None) -> None:
-        self.engine.failures.fail(self, error, data, md, index, self.side)
+    def fail(
+        self,
+        error: Exception,
+        data: Any,
+        md: Metadata,
+        index: int | None = None,
+        *,
+        is_input: bool = True,
+    ) -> None:
+        self.engine.failures.fail(self, error, data, md, index, self.side if is_input else None)
 
     @contextmanager
     def blamed(self, doing: str) -> Iterator[None]:

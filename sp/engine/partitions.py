@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sp import context
 from sp.context import Metadata, PartitionStatus
@@ -23,12 +23,16 @@ Way = tuple[int, ...]
 
 @dataclass(slots=True)
 class Partition:
-    label: Hashable
+    label: Any
     name: str | None
     bounded: bool
     status: Callable[[], PartitionStatus]
     timed: bool = False
     event_time: Callable[[], int | None] = lambda: None
+
+    @property
+    def side(self) -> int:
+        return int(self.label[0])
 
 
 class Partitions:

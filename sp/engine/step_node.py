@@ -28,12 +28,14 @@ _SLICE = 1000
 class Op(dict[str, Any]):
     """The `op` that a user's function gets."""
 
-    __slots__ = ("engine", "node", "offered", "push", "slots", "touched")
+    __slots__ = ("engine", "given", "node", "offered", "push", "slots", "touched")
 
     def __init__(self, node: StepNode) -> None:
         super().__init__(name=node.name, kind=node.operator.kind)
         self.node, self.engine = node, node.engine
         self.push: Emit | None = None
+        #: The batch that a function which may push is handling, for the tasks that it registers.
+        self.given: tuple[Any, Metadata] | None = None
         self.offered: dict[str, Any] = {}
         self.slots: Slots | None = None
         #: The slots that `sp.state` may use with no further bookkeeping.
@@ -63,7 +65,19 @@ class StepNode(Node[Step]):
         self.operator.open(self)
 
     def receiver(self, index: int) -> Emit:
-        return partial(self._receive_side, index) if index else self.operator.on_batch
+        if index:
+            return partial(self._receive_side, index)
+        return self._receive_with_tasks if self.handle.push else self.operator.on_batch
+
+    def _receive_with_tasks(self, data: Any, md: Metadata) -> None:
+        self.handle.given = given = data, md
+        try:
+            self.operator.on_batch(data, md)
+        except Exception:
+            self.engine.tasks.drop_those_of(given)
+            raise
+        finally:
+            self.handle.given = None
 
     def _receive_side(self, index: int, data: Any, md: Metadata) -> None:
         self.side = index
@@ -146,6 +160,10 @@ class StepNode(Node[Step]):
         if self.event_time is None or time > self.event_time:
             self.event_time = time
             self.engine.attention = self.engine.changed = True
+
+    def rewind(self, time: int | None) -> None:
+        self.event_time = self._announced = time
+        self.released = None if time is None else self.operator.output_time(time)
 
     def input_time(self) -> int | None:
         times = [edge.source.released for edge in self.inputs if not edge.source.ended]

@@ -121,7 +121,8 @@ def with_types(table: pl.DataFrame, schema: Mapping[str, Any]) -> pl.DataFrame:
         dtype = schema.get(series.name, series.dtype)
         is_text = isinstance(dtype, pl.Categorical | pl.Enum) and series.dtype == pl.String
         is_alike = dtype.base_type() == series.dtype.base_type() or (
-            dtype.is_numeric() and series.dtype.is_numeric()
+            (dtype.is_integer() and series.dtype.is_integer())
+            or (dtype.is_float() and series.dtype.is_float())
         )
         if dtype == series.dtype or not (is_text or is_alike or series.dtype == pl.Null):
             return series

@@ -124,7 +124,6 @@ def test_input_whose_task_was_open_at_a_kill_is_run_again(clock):
     with ThreadPoolExecutor(1) as pool:
         run = start(pool)
         run.publish("in", [1])
-        clock.advance("1m")  # A commit is due, and would forget the input.
         run.publish("in", [2])
         sp.testing.kill(run)
         go.set()
@@ -142,3 +141,38 @@ def test_a_task_is_finished_once():
     finishing.join()
     with pytest.raises(sp.RunError, match="no open task"):
         sp.finish_task("step", task)
+
+
+def test_tasks_that_always_overlap_do_not_keep_commits_away(clock):
+    waiting = []
+
+    def hand_over(op, md, data):
+        for earlier in waiting[-1:]:
+            sp.finish_task(op, earlier)
+        waiting.append(sp.register_task(op))
+        sp.push(op, md, data)
+
+    run = sp.run(from_callback("in") | sp.apply(hand_over, name="step") | to_json("out"))
+    for number in range(3):
+        run.publish("in", number)
+    threading.Timer(0.01, sp.finish_task, ["step", waiting[-1]]).start()
+    clock.advance("1s")
+    assert Path("out").read_text() == "0\n1\n2\n"
+
+
+def test_a_task_may_fail_its_batch_and_one_whose_function_raised_is_dropped():
+    def hand_over(op, md, number):
+        task = sp.register_task(op)
+        sp.finish_task(op, task, KeyError(1 / number))
+
+    run = served(sp.apply(hand_over))
+    run.publish("in", 1)
+    with pytest.raises(ZeroDivisionError):
+        run.publish("in", 0)
+    run.finish()
+    assert [letter.data for letter in run.dead_letters] == [1, 0]
+
+
+def test_a_task_that_is_never_finished_fails_the_run():
+    with pytest.raises(sp.RunError, match="not finished within its timeout"):
+        output(sp.apply(lambda op, md, data: sp.register_task(op, "1ms")), [1])

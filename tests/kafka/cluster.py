@@ -6,7 +6,6 @@ import uuid
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
-    ConsumerGroupTopicPartitions,
     KafkaError,
     Producer,
     TopicPartition,
@@ -143,9 +142,13 @@ class Cluster:
         return [group.group_id for group in self.admin.list_consumer_groups().result().valid]
 
     def committed(self, group):
-        asked = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
-        entries = asked[group].result().topic_partitions
-        return {(each.topic, each.partition): each.offset for each in entries}
+        """Not by the admin client, which crashes if the group's coordinator is moving."""
+        every = [
+            TopicPartition(name, n) for name in self._made for n in range(self.partitions(name))
+        ]
+        with Consumer({**self.config, "group.id": group, "enable.auto.commit": False}) as member:
+            entries = member.committed(every, 60)
+        return {(each.topic, each.partition): each.offset for each in entries if each.offset >= 0}
 
     def delete_marker(self, topic):
         """Do what the broker does to a group's offsets once they have expired."""

@@ -56,7 +56,9 @@ EXPRESSIONS = [
     "day(t)", "isodow(t)", "hour(t)", "minute(t)", "EXTRACT(second FROM t)",
     "epoch(t)", "epoch_ms(t)", "epoch_ms(i)", "epoch(to_timestamp(f))", "t + INTERVAL 5 MINUTE",
     "t - TIMESTAMP '2020-01-01 00:00:00'", "t > '2000-01-01'", "t >= DATE '2024-02-29'",
-    "epoch(t - (t - INTERVAL '2 days'))", "date_trunc('hour', t)",
+    "epoch(t - (t - INTERVAL '2 days'))", "date_trunc('hour', t)", "EXTRACT(dow FROM t)",
+    "strftime(t, '%Y/%m/%d %H:%M')", "CAST(t AS TEXT)", "CAST(d AS DECIMAL(9, 1))",
+    "split_part(s, ',', 0)", "replace(s, '', 'x')", "'2024-01-01T23:30:00-05:00'::DATE",
 ]  # fmt: skip
 
 
@@ -208,3 +210,21 @@ def test_bad_sql_is_refused_at_once(text, message):
 
 def test_a_long_chain_of_conditions_is_not_nesting():
     assert output(sp.filter(" OR ".join(f"value = {n}" for n in range(300))), [299, 300]) == [299]
+
+
+def test_a_numbers_text_does_not_depend_on_its_neighbours():
+    assert select("'p' || x", [{"x": 1}, {"x": 2.5}]) == ["p1", "p2.5"]
+    assert select("x::TEXT", [{"x": Decimal("1.5")}, {"x": Decimal("0.125")}]) == ["1.5", "0.125"]
+
+
+def test_narrow_types_mean_what_they_show():
+    table = pl.DataFrame(
+        {"f": pl.Series([0.1], dtype=pl.Float32), "i": pl.Series([-128], dtype=pl.Int8)}
+    )
+    assert select("f = 0.1 AND i % 3 = -2 AND i * i = 16384", table) == [True]
+
+
+def test_an_operand_that_is_used_twice_is_worked_out_once():
+    assert select("value" + " % 7" * 60, [-9]) == [-2]
+    branches = " ".join(f"WHEN value = {n} THEN value + {n}" for n in range(300))
+    assert select(f"CASE {branches} END", [299]) == [598]

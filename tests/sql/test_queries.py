@@ -17,6 +17,8 @@ QUERIES = [
     "SELECT id, v FROM $1 ORDER BY v DESC NULLS FIRST, x LIMIT 9",
     "SELECT id FROM $1 ORDER BY v, id",
     "SELECT DISTINCT k FROM $1",
+    "SELECT v % 2 AS v, count(*) FROM $1 GROUP BY v",
+    "SELECT k, sum(id) AS s FROM $1 GROUP BY k ORDER BY -s",
 ]
 
 
@@ -72,6 +74,8 @@ def test_a_name_replaces_that_column_of_the_star():
     ("query", "message"),
     [
         ("DROP TABLE t", "expected one SELECT"),
+        ("SELECT a FROM $1 LIMIT 40 PERCENT", "not supported"),
+        ("SELECT a FROM $1 FETCH FIRST 2 ROWS ONLY", "not supported"),
         ("SELECT a FROM trades", r"the table \$1"),
         ("SELECT a FROM $1 JOIN b ON true", "JOINS is not supported"),
         ("SELECT a, count(*) FROM $1", "'a' must be inside an aggregate"),

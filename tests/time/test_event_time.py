@@ -259,3 +259,45 @@ def test_a_window_cannot_change_under_its_state(clock):
     run = served(window(agg="count(*) * 2"), checkpoint="state")
     run.finish()
     assert rows(run.variables["out"])[0]["n"] == 2
+
+
+def test_a_future_row_of_a_backfill_does_not_make_live_rows_late(clock):
+    backfill = from_iterable(events("a@1", f"x@{TOMORROW}"))
+    run = sp.run(sp.union(backfill, from_callback("in")) | counts() | to_variable("out"))
+    eventually(lambda: run.report["window.tumbling(10s)"].ahead == 1)
+    clock.advance("6s")
+    run.publish("in", events("a@5"))
+    assert not run.dead_letters
+
+
+def test_a_future_row_does_not_make_later_runs_late_nor_is_its_window_emitted_twice(clock):
+    marks = events("a@1", f"x@{TOMORROW}")
+    assert len(output(counts(), marks, checkpoint="state")) == 2
+    for second in (11, 21):
+        marks += events(f"a@{second}", "late@2", f"late@{TOMORROW + 1}")
+        run = sp.run(from_iterable(marks) | counts() | to_variable("out"), checkpoint="state")
+        assert seen(run) == [("a", second - 1, 1)]
+    assert [letter.data["k"] for letter in run.dead_letters] == ["late"] * 4
+
+
+def test_a_partition_whose_clock_is_steadily_fast_holds_the_others_only_a_little(clock):
+    both = sp.union(from_callback("right"), from_callback("fast"))
+    run, start = sp.run(both | counts() | to_variable("out")), TOMORROW - 86_400
+    for second in range(start, start + 200, 2):
+        run.publish("right", events(f"a@{second}"))
+        run.publish("fast", events(f"b@{second + 90}"))
+        clock.advance("2s")
+    assert [n for key, _, n in seen(run) if key == "a"] == [5] * 13
+    assert not run.dead_letters
+
+
+def test_silence_adds_up_across_restarts(clock):
+    emitted = []
+    for life in range(3):
+        with served(counts(), checkpoint="state") as run:
+            if life == 0:
+                run.publish("in", events("a@1"))
+            clock.advance("9s")
+        emitted.append(seen(run))
+        clock.advance("1h")
+    assert emitted == [[], [], [("a", 0, 1)]]

@@ -9,7 +9,7 @@ import pytest
 import sp
 from sp.read import Message, from_callback, from_iterable
 from sp.write import to_caller, to_variable
-from tests.support import output, stored_entries
+from tests.support import eventually, output, stored_entries
 from tests.time.support import (
     Shuffled,
     answer,
@@ -251,3 +251,35 @@ def test_merge_can_keep_batches_apart_and_says_what_it_never_merged(caplog):
     assert run.variables["out"] == [([[1], [2, 3]], [4])]
     assert run.report["m"].held == 1
     assert "1 left records were never merged" in caplog.text
+
+
+def test_a_slow_right_side_that_is_a_little_behind_still_serves(clock):
+    run = live(lambda right: sp.join.asof(right, "t", **SECONDS))
+    for second in range(30):
+        run.publish("l", events(f"a@{second}"))
+        if second % 10 == 0:
+            run.publish("r", events(f"a@{second - 1}"))
+        clock.advance("1s")
+    assert [row["t_right"] for row in run.variables["out"]] == [-1] * 10 + [9] * 10 + [19] * 9
+
+
+def test_a_bounded_right_side_does_not_run_ahead_of_a_live_left_one(clock):
+    tariffs = from_iterable(events("a@0", "a@5000"), name="tariffs")
+    run = sp.run(from_callback("l") | sp.join.asof(tariffs, "t", **SECONDS) | to_variable("out"))
+    eventually(lambda: run.engine.nodes["tariffs"].ended)
+    for second in range(0, 50, 10):
+        clock.advance("10s")
+        run.publish("l", events(f"a@{second}"))
+    run.finish()
+    assert [row["t_right"] for row in run.variables["out"]] == [0] * 5
+
+
+def test_a_right_field_does_not_take_the_place_of_a_left_one_that_is_missing():
+    table = from_iterable([{"k": 1, "name": "R"}], name="table")
+    got = output(sp.join.lookup(table, ["k"], right_key="k"), [{"k": 1, "name": "L"}, {"k": 1}])
+    assert got[1] == {"k": 1, "name_right": "R"}
+
+
+def test_keys_of_different_lengths_are_refused():
+    with pytest.raises(sp.PipelineError, match="as many fields"):
+        output(sp.join.lookup(right_side(), ["k", "t"], right_key="k"), [])

@@ -236,3 +236,28 @@ def test_parallel_gives_each_function_its_own_copy_and_awaits_together():
 
     steps = sp.parallel([list.pop, meet, meet, sum], merge=tuple)
     assert output(steps, [1, 2, 3]) == [(3, 3, 3, 6)]
+
+
+def test_the_functions_of_parallel_may_share_state():
+    def bump(op, md, _):
+        return sp.state.set(op, md, sp.state.get(op, md) + 1)
+
+    assert output(sp.parallel([bump, bump], state=0), "ab", 1) == [1, 2, 3, 4]
+
+
+def test_records_without_a_key_are_no_duplicates():
+    records = [{"id": 1}, {"x": 1}, {"x": 2}]
+    assert output(sp.dedupe("id"), records) == records
+
+
+def test_a_failure_long_after_its_publish_does_not_end_the_run(clock):
+    run = served(sp.process(touch, lambda op, md, tag: 1 / 0, key="k", state=0))
+    run.publish("in", events("a@0"))
+    clock.advance("1m")
+    assert run.live
+    assert run.dead_letters[0].data == {"key": "a", "tag": None}
+
+
+def test_a_rolling_result_has_its_own_type_in_place_of_a_column():
+    steps = sp.rolling(2, agg={"x": "avg(x)"}) | sp.map(lambda table: str(table["x"].dtype))
+    assert output(steps, pl.DataFrame({"x": [1, 2, 2]}), 1) == ["Float64"] * 3

@@ -1,5 +1,7 @@
 """Running statistics, against pandas."""
 
+from decimal import Decimal
+
 import pandas as pd
 import polars as pl
 import pytest
@@ -59,6 +61,8 @@ def test_twa_over_a_duration_and_what_it_rejects():
     records = [{"t": t, "v": v} for t, v in [(0, 9), (1, 1), (4, 5), (3, 0), (5, "x"), (6, 2)]]
     got = output(sp.stats.twa("v", "t", "5s", time_unit="s"), records, on_error="dead_letter")
     assert [row["v"] for row in got] == [9, 1, 4, (3 * 5 + 2 * 2) / 5]
+    after_a_gap = [{"t": t, "v": v} for t, v in [(0, 1), (100, 2), (101, 50)]]
+    assert output(sp.stats.twa("v", "t", "10s", time_unit="s"), after_a_gap)[-1]["v"] == 6.8
 
 
 def test_describe_equals_pandas_across_batches():
@@ -94,3 +98,8 @@ def test_describe_after_a_window_is_of_that_window():
 def test_an_unknown_statistic_is_named():
     with pytest.raises(sp.PipelineError, match="did you mean 'average'"):
         sp.stats.describe("v", ["averge"])
+
+
+def test_each_bare_number_stays_bare_whatever_is_beside_it():
+    records = [1, Decimal(3), {"value": 5, "k": "a"}]
+    assert sp.testing.check(sp.stats.sma("value", 2), records) == [1, 2, {"value": 4, "k": "a"}]

@@ -1,5 +1,7 @@
 """Windows equal DuckDB at any batch size, interleaving and crash, and leave nothing behind."""
 
+import random
+
 import pytest
 
 import sp
@@ -170,3 +172,19 @@ def test_closed_keys_leave_nothing_in_memory_or_on_disk(kind):
     run = sp.run(pipeline, checkpoint="state", state_cache="4MB")
     assert run.variables["out"]["n"].sum() == size * (6 if kind == "sliding" else 1)
     assert_nothing_left(run)
+
+
+@pytest.mark.parametrize("agg", [AGG, None], ids=["agg", "rows"])
+def test_the_many_open_sessions_of_an_unsorted_file_equal_duckdb(agg):
+    records = random_rows(11, 1500, step=2)
+    random.Random(0).shuffle(records)
+    steps, selected = make("session", agg=agg), f"e, {SELECTED}"
+    if agg is None:
+        steps, selected = (
+            steps | sp.map(listing, params=["metadata", "data"]),
+            "list(id ORDER BY id)",
+        )
+    run = run_shuffled(steps, records, 0, checkpoint_interval="20ms")
+    query = f"SELECT k, s, {selected} FROM {sessions(6)} GROUP BY k, s, e"
+    assert_same(rows(run.variables["out"]), answer(query, r=records))
+    assert_nothing_left(run, 3)

@@ -298,7 +298,7 @@ def test_a_trigger_may_see_all_waiting_rows():
             sp.window.sliding(
                 "2s", "10s", "t", time_unit="s", key="k", agg=N, emit="1s", lateness="9s"
             ),
-            [("a", -8, 1), ("a", -6, 2), ("b", -6, 1), ("a", -4, 3)],
+            [("a", -6, 2), ("b", -6, 1), ("a", -4, 3)],
         ),
         (
             sp.window.session("10s", "t", time_unit="s", key="k", agg=N, emit="1s"),
@@ -348,7 +348,7 @@ def test_a_published_record_costs_no_call_into_polars(clock, monkeypatch):
         (lambda: tumbling(agg={"p": "price"}), "'price' must be inside an aggregate"),
         (lambda: tumbling(agg={"p": "sum(max(p))"}), "max is an aggregate"),
         (lambda: tumbling(agg={"p": "quantile(p, 50)"}), "constant from 0 to 1"),
-        (lambda: tumbling(agg={"k": "count(*)"}, key="k"), "cannot use the name 'k'"),
+        (lambda: tumbling(agg={"k": "count(*)"}, key="k"), "two columns named 'k'"),
         (lambda: tumbling(agg=N, sort=True), "cannot go with agg="),
         (lambda: tumbling(emit="1s"), "emit= is for agg="),
         (lambda: tumbling(key="k", skip_empty_windows=False), "cannot go with a key"),
@@ -358,3 +358,47 @@ def test_a_published_record_costs_no_call_into_polars(clock, monkeypatch):
 def test_mistakes_are_refused_at_once(make, message):
     with pytest.raises(sp.PipelineError, match=message):
         make()
+
+
+@pytest.mark.parametrize("expression", ["median(v)", "sum(v)"])
+@pytest.mark.parametrize("bad", ["n/a", timedelta(1), NOON], ids=type)
+def test_a_value_of_another_kind_costs_only_its_own_row(expression, bad):
+    records = [{"t": 1, "v": value} for value in (1.5, bad, 0)]
+    table = output(tumbling(agg={"r": expression}), records, 1, on_error="dead_letter")
+    assert table["r"].item() == {"median(v)": 0.75, "sum(v)": 1.5}[expression]
+
+
+def test_a_long_decimal_sum_is_exact_across_commits():
+    records = [{"t": 1, "v": Decimal("12345678901.123456789012345678")}] * 3
+    (row,) = sp.testing.check(tumbling(agg={"r": "sum(v)"}), records, batch_sizes=(1,))
+    assert row["r"] == Decimal("37037036703.370370367037037034")
+
+
+def test_the_parts_of_a_sliding_window_are_in_the_order_of_arrival():
+    window = sp.window.sliding("5s", "10s", "t", time_unit="s", count_trigger=2)
+    parts = output(window | described, events("a@1", "a@6", "a@2", "a@7"))
+    assert [times for start, times, *_ in parts if start == 0] == [[1, 6], [2, 7], []]
+
+
+def test_sessions_that_end_together_come_in_one_order():
+    window = sp.window.session("5s", "t", time_unit="s", key="k", lateness="0s", agg=N)
+    assert len(sp.testing.check(window, events("b@1", "a@1", "c@1", "b@9"))) == 4
+
+
+def test_iso_text_keeps_its_nanoseconds():
+    table = output(sp.window.session("1s", "t", agg=N), [{"t": "1970-01-01T00:00:00.12345678"}])
+    assert table["window_start"].cast(pl.Int64).item() == 123_456_780
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        sp.join.lookup(from_iterable([{"t": 1}], name="table"), "t"),
+        sp.rolling(2, agg={"n": "count(*)"}),
+        sp.sql("SELECT * FROM $1"),
+    ],
+    ids=repr,
+)
+def test_a_window_stays_one_batch_through_later_steps(between):
+    records = [{"t": 1, "v": "odd"}] + [{"t": 1, "v": 1}] * 9000
+    assert output(tumbling() | between | sp.map(len), records) == [9001]

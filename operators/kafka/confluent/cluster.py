@@ -7,6 +7,7 @@ from functools import wraps
 from logging import Logger
 from typing import Any, Literal, TypeVar, cast
 
+from confluent_kafka import Consumer as GroupMember
 from confluent_kafka import (
     ConsumerGroupTopicPartitions,
     IsolationLevel,
@@ -120,14 +121,20 @@ class ConfluentClient:
         )
         self._group_entries(asked[group], f"commit offsets to group {group!r}")
 
-    @_reconnecting
     def note(self, group: str, topic: str, *, settled: bool) -> str | None:
-        asked = self._admin.list_consumer_group_offsets(
-            [ConsumerGroupTopicPartitions(group, [TopicPartition(topic, 0)])],
-            require_stable=settled,
-            request_timeout=TRY_SECONDS,
-        )
-        (entry,) = self._group_entries(asked[group], f"read the offsets of group {group!r}")
+        # Not by the admin client, which crashes the process if the group's coordinator is moving.
+        link, doing = Link(self._settings, self._log), f"read the offsets of group {group!r}"
+        isolation = "read_committed" if settled else "read_uncommitted"
+        fixed = {"group.id": group, "isolation.level": isolation, "enable.auto.commit": False}
+        with link.make(GroupMember, fixed=fixed) as member, link.doing(doing):
+            try:
+                (entry,) = member.committed([TopicPartition(topic, 0)], TRY_SECONDS)
+            except KafkaException:
+                if (event := member.poll(0)) is not None and (error := event.error()):
+                    raise KafkaException(error) from None  # It says more than a timeout does.
+                raise
+        if entry.error is not None:
+            raise link.translate(entry.error, doing)
         return None if entry.offset < 0 else entry.metadata or ""
 
     def consumer(self, group: str, starts: Mapping[Partition, int], messages: bool) -> Consumer:
