@@ -1,11 +1,12 @@
 """From records to the values, keys, headers and timestamps of Kafka messages."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
-from sp.batches import get_field
+from sp.batches import field_getter, get_field
 from sp.errors import DataError, PipelineError
-from sp.operators.formats.records import encoder
+from sp.operators.formats.records import encoder, lines_encoder
 from sp.operators.kafka.client import Headers, Outgoing
 from sp.operators.message import Message
 
@@ -15,14 +16,14 @@ HeadersOption = Sequence[str] | Mapping[str, Pick] | Callable[[Any], Any]
 
 _BINARY = (bytes, bytearray, memoryview)
 _SPECIAL = (*_BINARY, type(None), Message)
-_to_json = encoder("json")
+_to_json, _to_lines = encoder("json"), lines_encoder()
 
 
 class Composer:
     def __init__(
         self, key: Pick | None, headers: HeadersOption | None, format: Literal["json", "msgpack"]
     ) -> None:
-        self._encode = encoder(format)
+        self._encode, self._format, self._field = encoder(format), format, key
         self._key = None if key is None else _picker(key, "key")
         self._headers = None if headers is None else _header_picker(headers)
 
@@ -36,10 +37,23 @@ class Composer:
         elif any(issubclass(kind, _SPECIAL) for kind in kinds):
             values = list(map(self._value, records))
         else:
-            values = list(map(self._encode, records))
-        keys = list(map(_as_bytes, map(self._key, records))) if self._key else None
+            values = self._encode_all(records)
+        keys = self._keys(records, kinds, self._key) if self._key else None
         headers = list(map(_pairs, map(self._headers, records))) if self._headers else None
         return Outgoing(values, keys, headers)
+
+    def _encode_all(self, records: Sequence[Any]) -> list[Any]:
+        lines = _to_lines(records).split(b"\n")[:-1] if self._format == "json" else []
+        # Only JSON that was given ready-made can have a newline of its own.
+        return lines if len(lines) == len(records) else list(map(self._encode, records))
+
+    def _keys(
+        self, records: Sequence[Any], kinds: set[type], pick: Callable[[Any], Any]
+    ) -> list[bytes | None]:
+        if len(kinds) == 1 and isinstance(self._field, str):
+            with suppress(LookupError, AttributeError, TypeError):  # Unless all have it, as text.
+                return list(map(str.encode, map(field_getter(self._field, records[0]), records)))
+        return list(map(_as_bytes, map(pick, records)))
 
     def _value(self, record: Any) -> bytes | None:
         if record is None:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 #: In `Slots.touched`, a slot that was deleted.
 ABSENT: Any = object()
 _IMMUTABLE = frozenset({type(None), bool, int, float, str, bytes})
-_SAMPLE = 4
+_PLAIN, _SAMPLE = keys.PLAIN, 4
 
 
 class Slots:
@@ -86,7 +86,7 @@ class Slots:
 
     def claim(self, key: Hashable) -> tuple[Hashable, Any]:
         """Bring a slot into `touched`; return its key there and its value or a new initial one."""
-        if type(key) not in keys.PLAIN:
+        if type(key) not in _PLAIN:
             key = keys.canonical(key)
         touched = self.touched
         if key in touched:
