@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from sp.engine import hooks
-from sp.engine.step_node import Op
+from sp.engine.op import Op
 from sp.errors import PipelineError
 from sp.state import find_step
 from sp.units import SECOND, Duration, nanoseconds

@@ -9,8 +9,8 @@ from enum import IntEnum
 from typing import Any, TypeVar
 
 from sp import portable
+from sp.engine.op import Op
 from sp.engine.publishing import change_state, state_of
-from sp.engine.step_node import Op
 from sp.engine.threads import awaited_by, local
 from sp.errors import StateError
 from sp.runs import registry

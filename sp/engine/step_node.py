@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -12,6 +12,7 @@ from sp.clock import ALWAYS, NEVER
 from sp.context import Emit, Metadata, TimersOn
 from sp.engine import manifest
 from sp.engine.node import Node
+from sp.engine.op import Op
 from sp.engine.partitions import Partitions, is_bounded
 from sp.engine.threads import awaited_by, local
 from sp.protocols import Step
@@ -23,23 +24,6 @@ from sp.storage.timers import Timer, Timers
 T = TypeVar("T")
 #: How many timers fire, or slots expire, before a checkpoint gets its chance.
 _SLICE = 1000
-
-
-class Op(dict[str, Any]):
-    """The `op` that a user's function gets."""
-
-    __slots__ = ("engine", "given", "node", "offered", "push", "slots", "touched")
-
-    def __init__(self, node: StepNode) -> None:
-        super().__init__(name=node.name, kind=node.operator.kind)
-        self.node, self.engine = node, node.engine
-        self.push: Emit | None = None
-        #: The batch that a function which may push is handling, for the tasks that it registers.
-        self.given: tuple[Any, Metadata] | None = None
-        self.offered: dict[str, Any] = {}
-        self.slots: Slots | None = None
-        #: The slots that `sp.state` may use with no further bookkeeping.
-        self.touched: dict[Hashable, Any] = {}
 
 
 class StepNode(Node[Step]):
