@@ -37,6 +37,7 @@ class Scan(FunctionStep):
             except Exception as error:
                 failed += 1
                 self.ctx.fail(error, data, md, len(rows) - remaining.__length_hint__() - 1)  # type: ignore[attr-defined]
+        self.slots.note_growth()
         self.ctx.counts.filtered += len(rows) - len(outputs) - failed
         if outputs:
             self.emit(batches.shaped_like(data, outputs), md)
@@ -47,10 +48,11 @@ class Scan(FunctionStep):
         """The hot loop, which works on the cache's own dict."""
         slots, absent, atoms, snapshot = self.slots, ABSENT, batches.ATOMS, batches.snapshot
         touched, claim, expires = slots.touched, slots.claim, self.ttl is not None
+        settled = slots.settled.get
         for row in rows:
             key = key_of(row)
             state = touched.get(key, absent)
-            if state is absent:
+            if state is absent and (key in touched or (state := settled(key, absent)) is absent):
                 key, state = claim(key)
             try:
                 result = call(state, row)

@@ -12,6 +12,7 @@ from sp.errors import StateError
 from sp.sizes import live_size
 from sp.storage import keys
 from sp.storage.cache import Cache, weight
+from sp.storage.sheets import MARK, Sheets
 from sp.storage.store import Changes, after
 
 if TYPE_CHECKING:
@@ -24,7 +25,10 @@ _PLAIN, _SAMPLE = keys.PLAIN, 4
 
 
 class Slots:
-    """Use `get`, `set` and `delete`, or in a tight loop `touched` with `claim` and `stamp`."""
+    """Use `get`, `set` and `delete`, or in a tight loop `touched` with `claim` and `stamp`.
+
+    Such a loop may also take a value from `settled`, if it calls `note_growth` afterwards.
+    """
 
     def __init__(
         self, cache: Cache, prefix: bytes, owner: str, initial: Any = None, pickle: bool = False
@@ -41,6 +45,11 @@ class Slots:
         self._old: dict[Hashable, Any] = {}
         #: While everything stored is also cached, a miss needs no read.
         self._all_cached = not cache.store.scan(prefix, after(prefix), 1)
+        self._sheets = Sheets(cache.store, prefix)
+        self._sheets.load()
+        #: Some of the values that are not in `touched`. Always the same dict.
+        self.settled = self._sheets.values
+        self._has_aged = self._was_cleared = False
         self._entry_weight = weight(1, 16)
         #: How many times larger a live value is than its packed form.
         self._swelling = 4.0
@@ -93,7 +102,7 @@ class Slots:
             value = touched[key]
         else:
             value = self._young.pop(key, ABSENT)
-            if value is ABSENT and (self._old or not self._all_cached):
+            if value is ABSENT and (self._old or self.settled or not self._all_cached):
                 value = self._take_cold(key)
             if len(touched) >= self._next_report:
                 self._report_growth()
@@ -102,8 +111,14 @@ class Slots:
         touched[key] = value
         return key, value
 
+    def note_growth(self) -> None:
+        if len(self.touched) >= self._next_report:
+            self._report_growth()
+
     def release(self, key: Hashable) -> None:
         """After `claim`, when nothing was written, so that a new slot does not stay for ever."""
+        if key not in self.touched:
+            return
         if self.touched[key] is None:
             self.touched[key] = ABSENT
         elif self.expiry and not self.expiry.knows(key):
@@ -120,14 +135,18 @@ class Slots:
     def stored_keys(self, start: bytes, limit: int) -> tuple[list[Hashable], bytes | None]:
         """A page of the last checkpoint's keys, from `b""` on, and where the next page starts."""
         skip = len(self._prefix)
-        page = self._cache.store.scan(self._prefix + start, after(self._prefix), limit)
+        page = self._cache.store.scan(self._prefix + start, self._prefix + MARK, limit)
         found = [keys.decode(address[skip + keys.GROUP_BYTES :]) for address, _ in page]
+        found += () if start else self.settled
         return found, page[-1][0][skip:] + b"\0" if len(page) == limit else None
 
     def packed(self, key: Hashable) -> bytes | None:
         """The slot as a checkpoint would hold it now. Runs no pickle."""
         key = keys.canonical(key)
-        for cached in (self.touched, self._young, self._old):
+        if self._was_cleared:
+            self._was_cleared = False
+            self._sheets.load()
+        for cached in (self.touched, self.settled, self._young, self._old):
             if key in cached:
                 return self.pack(key, cached[key])
         return self._cache.store.get(keys.address(self._prefix, key))
@@ -142,6 +161,8 @@ class Slots:
         key = keys.canonical(key)
         if key in self.touched:
             return key, self.touched[key]
+        if key in self.settled:
+            return key, self.settled[key]
         if key in self._young:
             return key, self._young[key]
         if (value := self._take_cold(key)) is not ABSENT:
@@ -152,7 +173,7 @@ class Slots:
         return key, value
 
     def _take_cold(self, key: Hashable) -> Any:
-        value = self._old.pop(key, ABSENT)
+        value = self.settled[key] if key in self.settled else self._old.pop(key, ABSENT)
         if value is not ABSENT or self._all_cached:
             return value
         packed = self._cache.store.get(keys.address(self._prefix, key))
@@ -194,6 +215,30 @@ class Slots:
         touched = self.touched
         if not touched:
             return
+        if not self._add_sheet(changes):
+            if self.settled:
+                self._sheets.dissolve(touched, changes)
+            self._add_entries(changes)
+            self._has_aged = False
+        touched.clear()
+        self._sampled_at, self._next_report = 0, 1
+
+    def _add_sheet(self, changes: Changes) -> bool:
+        """Not while memory is short, since what is on sheets cannot be evicted."""
+        cache, before = self._cache, len(self.settled)
+        is_short = self._has_aged or cache.young_weight + self.touched_weight() > cache.share
+        if (
+            is_short
+            or self._pickle_all
+            or self.pickled
+            or not self._sheets.add(self.touched, changes)
+        ):
+            return False
+        cache.young_weight += (len(self.settled) - before) * self._entry_weight
+        return True
+
+    def _add_entries(self, changes: Changes) -> None:
+        touched = self.touched
         addresses = keys.addresses(self._prefix, touched)
         values = self._pack_touched()
         changes.update(zip(addresses, values, strict=True))
@@ -205,8 +250,6 @@ class Slots:
             self._young.update(entry for entry in touched.items() if entry[1] is not ABSENT)
         else:
             self._young.update(touched)
-        touched.clear()
-        self._sampled_at, self._next_report = 0, 1
 
     def _pack_touched(self) -> list[bytes] | list[bytes | None]:
         if not (self._pickle_all or self.pickled):
@@ -220,11 +263,13 @@ class Slots:
         if self._old:
             self._all_cached = False
             self.pickled.difference_update(self._old)
-        self._old, self._young = self._young, {}
+        self._old, self._young, self._has_aged = self._young, {}, True
 
     def clear(self) -> None:
         self.touched.clear()
         self.pickled.clear()
+        self.settled.clear()
+        self._was_cleared = True
         self._young, self._old, self._all_cached = {}, {}, False
 
 

@@ -13,7 +13,7 @@ from sp.storage.cache import Cache
 from sp.storage.slots import ABSENT, Slots
 from sp.storage.store import RocksStore, ScratchStore
 from sp.storage.timers import Timers
-from tests.support import counter, output, python, script, slot
+from tests.support import counter, output, python, script, served, slot, stored_entries
 
 
 class Harness:
@@ -144,3 +144,38 @@ def test_the_cache_allows_for_values_far_larger_than_their_packed_form():
         assert tracemalloc.get_traced_memory()[1] < 10 << 20
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("cache", ["192MB", "5MB"])
+def test_many_small_slots_survive_any_run_of_changes_and_restarts(cache):
+    def change(state, record):
+        key, value = record
+        return value, (key, state)
+
+    def start():
+        steps = sp.scan(change, key=0, name="slots")
+        return served(steps, checkpoint="state", checkpoint_interval="1h", state_cache=cache)
+
+    rng, model, run = random.Random(cache), {}, start()
+    for turn in range(45):
+        keys = rng.sample(range(6000), rng.choice([3, 4500, 4500]))
+        odd = rng.choice([None, [1], 2**70]) if turn > 20 and rng.random() < 0.3 else (turn, "x")
+        batch = [(key, (turn, key)) for key in keys[1:]] + [(keys[0], odd)]
+        run.publish("in", batch)
+        assert run.variables["out"][-len(batch) :] == [(key, model.get(key)) for key, _ in batch]
+        model.update(batch)
+        run.checkpoint()
+        if turn % 7 == 6:
+            run.stop()
+            assert [slot("slots", key) for key in keys[:50]] == [model[key] for key in keys[:50]]
+            run = start()
+
+
+def test_a_ttl_can_be_added_to_many_small_slots(clock):
+    with served(counter(name="n"), checkpoint="state") as run:
+        run.publish("in", range(5000))
+    assert stored_entries(run) == 1
+    run = served(counter(name="n", ttl="1m"), checkpoint="state")
+    clock.advance("2m")
+    run.checkpoint()
+    assert stored_entries(run) == 0

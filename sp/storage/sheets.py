@@ -1,0 +1,70 @@
+"""Many small slots saved as one value, which costs a checkpoint far less than a value for each.
+
+A slot's value is that of the last sheet that has it, or else its own entry's. All that is on sheets
+is also in memory. When they get too many or too large, each slot is given its own entry again.
+"""
+
+from collections.abc import Hashable
+from itertools import chain, islice
+from typing import Any
+
+import msgpack
+
+from sp.storage import keys
+from sp.storage.store import Changes, Store, after
+
+#: After every key group.
+MARK = b"\xff"
+_WORTH_A_SHEET, _MOST_SHEETS = 4096, 16
+#: So many slots stay in the processor's cache while they are checked, packed and filed.
+_PART = 512
+_ATOMS = frozenset({type(None), bool, int, float, str, bytes})
+
+
+class Sheets:
+    def __init__(self, store: Store, prefix: bytes) -> None:
+        self._store, self._prefix = store, prefix + MARK
+        #: Atoms and tuples of them, which nobody can change in place. Always the same dict.
+        self.values: dict[Hashable, Any] = {}
+        self.count = 0
+
+    def load(self) -> None:
+        self.values.clear()
+        found = self._store.scan(self._prefix, after(self._prefix), _MOST_SHEETS)
+        for _, packed in found:
+            parts = msgpack.unpackb(packed, use_list=False)
+            for part in parts:
+                self.values.update(zip(*msgpack.unpackb(part, use_list=False), strict=True))
+        self.count = len(found)
+
+    def add(self, touched: dict[Hashable, Any], changes: Changes) -> bool:
+        """Save these slots as a sheet, if they can be and it pays. If not, call `dissolve`."""
+        if self.count >= _MOST_SHEETS or not (self.count or len(touched) >= _WORTH_A_SHEET):
+            return False
+        all_keys, all_values, parts = iter(touched), iter(touched.values()), []
+        while part := list(islice(all_keys, _PART)):
+            values = list(islice(all_values, _PART))
+            kinds = set(map(type, values))
+            if kinds == {tuple}:
+                kinds = set(map(type, chain.from_iterable(values)))
+            if not (kinds <= _ATOMS and keys.PLAIN.issuperset(map(type, part))):
+                return False
+            try:
+                parts.append(msgpack.packb([part, values]))
+            except (OverflowError, UnicodeEncodeError):
+                return False
+            self.values.update(zip(part, values, strict=True))
+        changes[self._address(self.count)] = msgpack.packb(parts)
+        self.count += 1
+        return True
+
+    def dissolve(self, touched: dict[Hashable, Any], changes: Changes) -> None:
+        """Delete the sheets, and add their slots to those that get entries of their own."""
+        changes.update((self._address(number), None) for number in range(self.count))
+        self.values.update(touched)
+        touched.update(self.values)
+        self.values.clear()
+        self.count = 0
+
+    def _address(self, number: int) -> bytes:
+        return self._prefix + bytes([number])
