@@ -25,7 +25,6 @@ HERE = Path(__file__).parent
 CACHE = HERE.parent / ".cache/benchmarks"
 PEERS = {"bytewax": "bytewax==0.21.1", "quix": "quixstreams==3.28.1", "streamz": "streamz==0.6.6"}
 ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
-ENVIRONMENT["PYTHONWARNINGS"] = "ignore"
 
 
 class Target(NamedTuple):
