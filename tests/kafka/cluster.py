@@ -7,6 +7,7 @@ from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
     KafkaError,
+    KafkaException,
     Producer,
     TopicPartition,
 )
@@ -27,6 +28,35 @@ def eventually(condition, seconds=60):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
     return result
+
+
+_STARTING = {
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError._TRANSPORT,
+    KafkaError._ALL_BROKERS_DOWN,
+}
+
+
+def patiently(question):
+    """A broker answers before it leads its partitions and groups, after a start or a new topic."""
+
+    def ask(*arguments, **options):
+        def attempt():
+            try:
+                return [question(*arguments, **options)]
+            except KafkaException as failure:
+                if failure.args[0].code() not in _STARTING:
+                    raise
+                return None
+
+        return eventually(attempt)[0]
+
+    return ask
 
 
 class Cluster:
@@ -133,6 +163,7 @@ class Cluster:
         eventually(lambda: self.ends(topic) == self.ends(topic, "read_uncommitted"))
         return self.values(topic)
 
+    @patiently
     def ends(self, topic, isolation="read_committed"):
         with Consumer({**self.config, "group.id": "unused", "isolation.level": isolation}) as each:
             partitions = [TopicPartition(topic, n) for n in range(self.partitions(topic))]
@@ -141,6 +172,7 @@ class Cluster:
     def groups(self):
         return [group.group_id for group in self.admin.list_consumer_groups().result().valid]
 
+    @patiently
     def committed(self, group):
         """Not by the admin client, which crashes if the group's coordinator is moving."""
         every = [
