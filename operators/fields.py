@@ -165,9 +165,9 @@ class Spelling:
             if len(self._verdicts) > 1000:
                 self._verdicts.clear()
             others = [other for other in case[2] if other not in self._used]
-            hint = nearest(name, others if close_match(name, others) else case[2])
-            why = f"there is no field {dotted(path)!r}{hint}"
             is_sparse, is_alike = isinstance(holder, Mapping), close_match(name, others)
+            hint = nearest(name, others if is_alike else case[2])
+            why = f"there is no field {dotted(path)!r}{hint}"
             if not is_sparse:
                 self._verdicts[case] = why
             elif path in self._optional:

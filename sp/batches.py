@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter, itemgetter
 from typing import Any
 
-from sp import tables
+from sp import portable, tables
 from sp.sizes import live_size
 
-ATOMS = frozenset({type(None), bool, int, float, str, bytes})
+ATOMS = portable.ATOMS
 #: The commonest types that are one record, for a quick test before `is_many`.
 SINGLES = ATOMS | {dict, tuple}
 _SEQUENCES = (list, range)

@@ -31,6 +31,7 @@ __all__ = [
     "TimersOn",
     "WriterContext",
     "canonical_key",
+    "without_offsets",
 ]
 
 T = TypeVar("T")
@@ -40,6 +41,11 @@ Emit = Callable[[Any, Metadata], None]
 PartitionStatus = Literal["unknown", "behind", "caught up", "ended"]
 #: "expiry" timers go by event time too, but the end of the input does not fire them.
 TimersOn = Literal["clock", "event time", "expiry"]
+
+
+def without_offsets(md: Metadata) -> Metadata:
+    """A copy for records that no longer line up with `md["offsets"]`."""
+    return {name: value for name, value in md.items() if name != "offsets"}
 
 
 class Partition(Protocol):

@@ -3,7 +3,7 @@
 from typing import Any, Literal, Unpack
 
 from sp import batches
-from sp.context import Metadata, StepContext
+from sp.context import Metadata, StepContext, without_offsets
 from sp.errors import PipelineError
 from sp.operators.functions.base import Function, FunctionStep, Options
 from sp.operators.joins.waiting import Waiting, side_input
@@ -70,7 +70,7 @@ class Merge(FunctionStep):
         held = {each: self._held(each) for each in _SIDES}
         held[side] = [*held[side], data]
         if side == "left":
-            self.ctx.notes["md"] = {name: md[name] for name in md if name != "offsets"}
+            self.ctx.notes["md"] = without_offsets(md)
         left_md, result = dict(self.ctx.notes.get("md", md)), None
         if fires := self._fires(held):
             result = self.for_batch(left_md, *_SIDES)(*map(self._shown, held.values()))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from sp import batches
-from sp.context import OWN, Metadata, StepContext
+from sp.context import OWN, Metadata, StepContext, without_offsets
 from sp.errors import PipelineError
 from sp.operators.queues import Queues
 from sp.pipeline import Chainable, Pipeline
@@ -29,7 +29,7 @@ class Waiting:
         if not self._ctx.side_is_bounded(0):
             self._loaded = not self._queue.has(OWN)
             return False
-        self._queue.push(OWN, (data, {name: md[name] for name in md if name != "offsets"}))
+        self._queue.push(OWN, (data, without_offsets(md)))
         self._ctx.counts.held += batches.count(data)
         return True
 

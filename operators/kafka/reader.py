@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 from sp import decode
+from sp.clock import EPOCH
 from sp.context import Metadata, ReaderContext
 from sp.errors import ConnectorError, PipelineError, Unavailable
 from sp.operators.kafka.client import Fetched, OutOfRange, Partition, Topic, connect
@@ -221,4 +222,4 @@ def _start(start: Literal["beginning", "end"] | datetime) -> Start:
     if start > datetime.now(UTC):
         raise PipelineError(f'start={start!r} is in the future; to skip what is there, use "end"')
     # Rounded up: a message from earlier in the same millisecond is before the start.
-    return max(-((datetime(1970, 1, 1, tzinfo=UTC) - start) // timedelta(milliseconds=1)), 0)
+    return max(-((EPOCH - start) // timedelta(milliseconds=1)), 0)

@@ -1,7 +1,7 @@
 """Expressions over aggregates, in two halves: rows to partials, and partials to results."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import repeat
 from operator import call as invoke
 from typing import Any
@@ -40,6 +40,9 @@ class Aggregation:
         parts = list(dict.fromkeys(part for each in self._calls for part in _parts_of(each)))
         self._small = [part for part in parts if part[0] not in _BAGS]
         self._bags = [part for part in parts if part[0] in _BAGS]
+        self._of_bags = [
+            self._finisher(each) for each in self._calls if AGGREGATES[each.name].parts[0] in _BAGS
+        ]
         self._merges = [MERGES["count"], *(MERGES[kind] for kind, _, _ in self._small)]
         self._arguments = list(dict.fromkeys(tree for part in parts for tree in part[1:]))
         #: Evaluates what `partials` needs of each row.
@@ -149,14 +152,14 @@ class Aggregation:
         small, bags = partial
         if not bags:
             return small
-        values = []
-        for each in self._calls:
-            aggregate, (first, *_) = AGGREGATES[each.name], _parts_of(each)
-            if aggregate.parts[0] in _BAGS:
-                assert aggregate.finish
-                shares = (share.value for share in each.arguments[1:-1])  # type: ignore[union-attr]
-                values.append(aggregate.finish(bags[self._bags.index(first)], *shares))
-        return (*small, *values)
+        return (*small, *(finish(bags[at], *shares) for finish, at, shares in self._of_bags))
+
+    def _finisher(self, aggregate: Call) -> tuple[Callable[..., Any], int, list[Any]]:
+        """The function that finishes an aggregate of a bag, the bag's place, and the shares."""
+        finish = AGGREGATES[aggregate.name].finish
+        assert finish
+        shares = [share.value for share in aggregate.arguments[1:-1]]  # type: ignore[union-attr]
+        return finish, self._bags.index(_parts_of(aggregate)[0]), shares
 
     def results(
         self, finished: Sequence[tuple[Any, ...]], given: Sequence[pl.Series]

@@ -205,10 +205,9 @@ class Select(Step):
         if not (self.stateful and self.ctx.notes.get("changed", not self.ctx.resumed)):
             return
         self.ctx.notes["changed"] = False
-        found = list(
-            iter(lambda: [self._gathered.pop(OWN)] if self._gathered.has(OWN) else None, None)
-        )
-        items = [item for (item,) in found]
+        items = []
+        while self._gathered.has(OWN):
+            items.append(self._gathered.pop(OWN))
         if self._aggregation is None:
             self.ctx.counts.held -= sum(map(len, items))
         else:  # The groups stay, so that a continued run gives the totals of all its input.

@@ -7,7 +7,7 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from sp import batches, portable
-from sp.context import Metadata
+from sp.context import Metadata, without_offsets
 from sp.dead_letters import DeadLetter
 from sp.engine import manifest
 from sp.errors import RunError, StateError
@@ -41,7 +41,7 @@ class DeadLetterStore:
         The letter's data is a batch, so that a replay has its first shape. Unless `is_batch`, users
         see its one record.
         """
-        kept_md = {name: value for name, value in md.items() if name != "offsets"}
+        kept_md = without_offsets(md)
         parts = (letter.data, letter.position, kept_md | letter.position)
         stored = [letter.step, letter.reason, side, is_batch, *map(_pack_anyhow, parts)]
         limit = self._engine.options.dead_letter_limit

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from sp import batches
-from sp.context import Metadata
+from sp.context import Metadata, without_offsets
 from sp.dead_letters import DeadLetter
 from sp.engine.graph import readers
 from sp.errors import CheckpointError, ConnectorError, DataError
@@ -57,7 +57,7 @@ class Failures:
         letter = DeadLetter(node.name, reason, data, position)
         if (send := node.output("rejected")) is not None:
             node.counts.rejected += 1
-            send([letter], {name: value for name, value in md.items() if name != "offsets"})
+            send([letter], without_offsets(md))
         elif self._on_error == "stop" or (self._engine.bounded and not self._on_error):
             error = DataError(
                 f"{reason}{'' if reason.endswith(('?', '.)')) else '.'} "
@@ -74,7 +74,7 @@ class Failures:
         node.counts.late += len(indices)
         rows = batches.snapshot(batches.take(data, indices))
         if (send := node.output("late")) is not None:
-            send(rows, {name: value for name, value in md.items() if name != "offsets"})
+            send(rows, without_offsets(md))
             return
         reason = 'it came late; allow more lateness=, or wire the ["late"] output'
         for index, record in zip(indices, batches.exact_records(rows), strict=True):

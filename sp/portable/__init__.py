@@ -15,8 +15,9 @@ from sp.errors import StateError
 MAX_DEPTH = 256
 #: Input may nest less, which leaves room for the state that holds it.
 MAX_INPUT_DEPTH = 200
-_ATOMS = frozenset({type(None), bool, int, float, str, bytes})
-_all_atoms = _ATOMS.issuperset
+#: The types that hold no other value and cannot be changed in place.
+ATOMS = frozenset({type(None), bool, int, float, str, bytes})
+_all_atoms = ATOMS.issuperset
 _TAGS = [msgpack.ExtType(code, b"") for code in range(128)]
 _TUPLE, _PAIRS, _BIG_INTEGER = _TAGS[:3]
 _PICKLED = b"\xc1"  # The one byte that starts no msgpack value.
@@ -30,7 +31,7 @@ def pack(value: Any, limit: int = MAX_DEPTH) -> bytes:
     kind = type(value)
     if kind is tuple and _all_atoms(map(type, value)):
         lowered = [_TUPLE, *value]
-    elif kind in _ATOMS or (kind is dict and _all_atoms(map(type, (*value, *value.values())))):
+    elif kind in ATOMS or (kind is dict and _all_atoms(map(type, (*value, *value.values())))):
         lowered = value
     else:
         lowered = _lower(value, 0, limit)
@@ -44,7 +45,7 @@ def pack_all(values: Collection[Any]) -> list[bytes]:
     """`pack` for each value, quicker when they are all atoms or all tuples of atoms."""
     kinds = set(map(type, values))
     try:
-        if kinds <= _ATOMS:
+        if kinds <= ATOMS:
             return list(map(_pack_plain, values))
         if kinds == {tuple} and _all_atoms(map(type, chain.from_iterable(values))):
             # Packing the tag with each would take longer than all the rest.
@@ -85,7 +86,7 @@ def unpack(packed: bytes) -> Any:
 def _lower(value: Any, depth: int, limit: int) -> Any:
     """The value in msgpack's own types. Its packer alone would turn a bytearray into bytes."""
     kind = type(value)
-    if kind in _ATOMS:
+    if kind in ATOMS:
         return value
     if depth >= limit:
         raise StateError(f"the value contains itself, or is nested more than {limit} deep")

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgpack
 
+from sp.portable import ATOMS
 from sp.storage import keys
 from sp.storage.store import Changes, Store, after
 
@@ -18,7 +19,6 @@ MARK = b"\xff"
 _WORTH_A_SHEET, _MOST_SHEETS = 4096, 16
 #: So many slots stay in the processor's cache while they are checked, packed and filed.
 _PART = 512
-_ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 
 
 class Sheets:
@@ -47,7 +47,7 @@ class Sheets:
             kinds = set(map(type, values))
             if kinds == {tuple}:
                 kinds = set(map(type, chain.from_iterable(values)))
-            if not (kinds <= _ATOMS and keys.PLAIN.issuperset(map(type, part))):
+            if not (kinds <= ATOMS and keys.PLAIN.issuperset(map(type, part))):
                 return False
             try:
                 parts.append(msgpack.packb([part, values]))

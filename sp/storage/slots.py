@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from sp import portable
 from sp.errors import StateError
+from sp.portable import ATOMS
 from sp.sizes import live_size
 from sp.storage import keys
 from sp.storage.cache import Cache, weight
@@ -20,8 +21,7 @@ if TYPE_CHECKING:
 
 #: In `Slots.touched`, a slot that was deleted.
 ABSENT: Any = object()
-_IMMUTABLE = frozenset({type(None), bool, int, float, str, bytes})
-_PLAIN, _SAMPLE = keys.PLAIN, 4
+_SAMPLE = 4
 
 
 class Slots:
@@ -63,7 +63,7 @@ class Slots:
         stored = value is not ABSENT
         if not stored:
             value = self._initial()
-        if type(value) not in _IMMUTABLE:
+        if type(value) not in ATOMS:
             self._touch(key, value)
             if self.expiry:
                 self.expiry.watch(key, value, stored)
@@ -95,7 +95,7 @@ class Slots:
 
     def claim(self, key: Hashable) -> tuple[Hashable, Any]:
         """Bring a slot into `touched`; return its key there and its value or a new initial one."""
-        if type(key) not in _PLAIN:
+        if type(key) not in keys.PLAIN:
             key = keys.canonical(key)
         touched = self.touched
         if key in touched:
@@ -283,11 +283,11 @@ def pack_for(owner: str, value: Any, pickle: bool) -> bytes:
 
 def _copier(initial: Any) -> Callable[[], Any]:
     kind = type(initial)
-    if kind in _IMMUTABLE or (kind is tuple and _IMMUTABLE.issuperset(map(type, initial))):
+    if kind in ATOMS or (kind is tuple and ATOMS.issuperset(map(type, initial))):
         return lambda: initial
     initial = copy.deepcopy(initial)
     if kind in (list, set, dict):
         items = initial.values() if kind is dict else initial
-        if _IMMUTABLE.issuperset(map(type, items)):
+        if ATOMS.issuperset(map(type, items)):
             return initial.copy  # type: ignore[no-any-return]
     return lambda: copy.deepcopy(initial)
