@@ -6,6 +6,10 @@ from urllib.parse import quote, quote_plus
 
 #: A secret this long is in no word by chance.
 UNMISTAKABLE = 8
+_SHORTEST, _MOST_KNOWN = 4, 1000
+_URL = re.compile(r"(?<=\w)://[^\s'\"<>]+")
+_AUTHORIZATION = re.compile(r"\b(Bearer|Basic) (?=[A-Za-z]*[^A-Za-z\s])[\w.~+/=-]{8,}")
+_known: dict[str, None] = {}
 
 
 def public_url(url: str) -> str:
@@ -27,3 +31,24 @@ def hidden(text: str, secrets: Iterable[str]) -> str:
             pattern = rf"(?<![^\W_]){pattern}(?![^\W_])"
         text = re.sub(pattern, "***", text)
     return text
+
+
+def remember(secrets: Iterable[str]) -> None:
+    """Have `scrubbed` hide these from now on."""
+    _known.update(dict.fromkeys(each for each in secrets if len(each) >= _SHORTEST))
+    for oldest in list(_known)[:-_MOST_KNOWN]:
+        _known.pop(oldest, None)
+
+
+def without_known(text: str) -> str:
+    return hidden(text, list(_known))
+
+
+def scrubbed(text: str) -> str:
+    """Anyone's text, without the secrets that this process knows or that their place gives away.
+
+    >>> scrubbed("cannot reach postgres://ann:pw@db/shop?sslpassword=x")
+    'cannot reach postgres://db/shop'
+    """
+    text = _URL.sub(lambda found: public_url(found[0]), text)
+    return _AUTHORIZATION.sub(r"\1 ***", without_known(text))

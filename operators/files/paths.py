@@ -16,7 +16,7 @@ from sp.operators.files.walking import is_file, walk
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
 _OF_A_CHECKPOINT = re.compile(
-    r"(?:^|/)sp-(?:(?:label|lock|index-\d{12})$|(?:state|journal|pending|pieces)/)"
+    r"(?:^|/)sp-(?:(?:label|lock|index-\d{12})$|(?:state|journal|pending|pieces|history)/)"
 )
 
 

@@ -12,6 +12,7 @@ import click
 
 import sp
 from sp.runs.handle import Run
+from sp.runs.history import outcome_of
 
 log = logging.getLogger("sp")
 _BAR_WIDTH = 24
@@ -70,7 +71,7 @@ class Display:
 
     def _headline(self, run: Run) -> str:
         engine = run.engine
-        outcome = "failed" if engine.error else "finished" if engine.completed else "stopped"
+        outcome = outcome_of(engine)
         seconds = time.monotonic() - self._started[run]
         line = f"{run.name} {outcome} after reading {_rows_read(run):,} rows in {seconds:.1f} s"
         if test := engine.options.test:

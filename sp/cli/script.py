@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 
 class FlagLauncher(start.Launcher):
+    keeps_history = True
+
     def __init__(self, flags: start.RunOptions, display: Display, has_ports: bool) -> None:
         self._flags, self._display, self.has_ports = flags, display, has_ports
         self._first_name: str | None = None

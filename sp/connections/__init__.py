@@ -5,6 +5,7 @@ from collections.abc import Collection
 from sp.connections import store
 from sp.connections.connection import Connection, check_name, checked
 from sp.errors import ConnectorError
+from sp.secrecy import remember
 from sp.suggestions import nearest
 
 __all__ = ["Connection", "add", "get", "names", "remove"]
@@ -17,6 +18,7 @@ def get(name: str, *, schemes: Collection[str] = ()) -> Connection:
     if name not in known:
         raise _unknown(name, known)
     found = known[name]
+    remember(found.secrets)
     if schemes and found.scheme not in schemes and found.scheme.partition("+")[0] not in schemes:
         wanted = " or ".join(f"{scheme}://" for scheme in schemes)
         raise ConnectorError(

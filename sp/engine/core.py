@@ -35,6 +35,7 @@ from sp.storage.store import Changes, RocksStore
 if TYPE_CHECKING:
     from sp.engine.backing_up import Backup
     from sp.engine.upgrade_plan import Plan
+    from sp.engine.watch import Watch
 
 T = TypeVar("T")
 #: `sp.testing` puts functions here to hear of each gap in which a crash could fall.
@@ -95,6 +96,7 @@ class Engine:
         #: With a backup: the start that had last added to it, and this one.
         self.starts: list[str] = saved.get("starts", [])
         self.backup: Backup | None = None
+        self.watch: Watch | None = None
         self._upgrades_had = saved["upgrades"]
         #: The name that a callback's idempotency keys are filed under, if a rename has changed it.
         self.filed_as: dict[str, str] = saved["callbacks"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
@@ -21,12 +21,22 @@ if TYPE_CHECKING:
     from sp.engine.core import Engine
 
 Kind = TypeVar("Kind", bound=Operator, covariant=True)
+Branches = list[tuple["Node[Operator]", int, Emit]]
 
 
 class Edge:
     """One output of a node, and the inputs that it feeds."""
 
-    __slots__ = ("consumers", "is_unfinished", "quota", "receive", "rows", "sample", "source")
+    __slots__ = (
+        "consumers",
+        "is_unfinished",
+        "quota",
+        "receive",
+        "rows",
+        "sample",
+        "source",
+        "wiring",
+    )
 
     def __init__(self, source: Node[Operator]) -> None:
         self.source = source
@@ -37,11 +47,13 @@ class Edge:
         test = source.engine.options.test
         self.sample = test and Sample(test.rows)
         self.quota: Quota | None = None
+        #: For a watch: the branches, what leads to them, and what puts another in its place.
+        self.wiring: tuple[Branches, Emit, Callable[[Emit], None]] | None = None
 
     def sender(self) -> Emit:
         """The function that sends a batch. The consumers must be open."""
         branches = [(node, index, node.inlet(index)) for node, index in self.consumers]
-        receive = branches[0][2] if len(branches) == 1 else _fan_out(branches)
+        receive = joined(branches)
         if self.sample:
             receive = self.sample.before(receive)
         if self.quota:
@@ -56,6 +68,11 @@ class Edge:
             except Exception as error:
                 self.on_raise(error, data, md)
 
+        def divert(other: Emit) -> None:
+            nonlocal receive
+            self.receive = receive = other
+
+        self.wiring = branches, receive, divert
         return send
 
     def on_raise(self, error: Exception, data: Any, md: Metadata) -> None:
@@ -63,7 +80,10 @@ class Edge:
         node.on_raise(error, data, md, index)
 
 
-def _fan_out(branches: list[tuple[Node[Operator], int, Emit]]) -> Emit:
+def joined(branches: Branches) -> Emit:
+    if len(branches) == 1:
+        return branches[0][2]
+
     def receive_all(data: Any, md: Metadata) -> None:
         for remaining, (node, index, receive) in enumerate(branches, 1 - len(branches)):
             own_data, own_md = (batches.snapshot(data), dict(md)) if remaining else (data, md)

@@ -19,6 +19,7 @@ from sp.errors import RunError, StateError
 from sp.report import Report
 from sp.runs import registry
 from sp.runs.letters import DeadLetters
+from sp.runs.recording import Recording
 from sp.runs.signals import stopping_on_signals
 
 log = logging.getLogger("sp")
@@ -27,8 +28,12 @@ log = logging.getLogger("sp")
 class Run:
     """A running or ended pipeline. Leaving a `with` block stops it."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, home: Path | None = None) -> None:
         self.engine = engine
+        #: Its entry in the history, which is kept on disk if it has a `home`.
+        self.recording = Recording(engine, home)
+        #: Called on the run's thread as it ends, before anyone who waits for it goes on.
+        self.on_end: list[Callable[[], object]] = [self.recording.end]
         self.name = engine.options.name
         self.folder: Path | None = engine.options.folder
         self.variables = registry.Variables(engine.variables)
@@ -188,6 +193,8 @@ class Run:
         self.engine.started.wait()
 
     def _leave(self) -> None:
+        for action in self.on_end:
+            action()
         registry.live.remove(self)
         error = self.engine.error
         awaited = self.waiters or self._on_done or self.engine.error_seen or self.watched

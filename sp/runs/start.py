@@ -19,7 +19,7 @@ from sp.engine.pushdown import push_down
 from sp.engine.threads import refuse_inside_step
 from sp.errors import CheckpointError, PipelineError, RunError
 from sp.pipeline import Chainable
-from sp.runs import registry
+from sp.runs import history, registry
 from sp.runs.handle import Run
 from sp.runs.signals import stopping_on_signals
 from sp.storage.disk import refuse_url
@@ -55,6 +55,8 @@ class Launcher:
 
     #: Whether other processes can publish to the callbacks.
     has_ports = False
+    #: Whether runs with no folder get a history too.
+    keeps_history = False
 
     def adjust(
         self, options: RunOptions, folder_of: Callable[[RunOptions], Path | None]
@@ -147,10 +149,16 @@ def _create(pipelines: Sequence[Pipelines], given: RunOptions) -> Run:
     callbacks = {reader.callback for reader in graph.readers(vertices) if reader.callback}
     with registry.starting:
         _make_way(callbacks, options.folder)
-        created = Run(_open(vertices, options))
+        created = Run(_open(vertices, options), _home(options))
         registry.live.append(created)
     launcher.on_start(created)
     return created
+
+
+def _home(options: Options) -> Path | None:
+    """Where its history is kept."""
+    is_wanted = launcher.keeps_history and not (options.test or options.is_a_look)
+    return history.home_of(options) if options.folder or is_wanted else None
 
 
 def _open(vertices: list[graph.Vertex], options: Options) -> Engine:

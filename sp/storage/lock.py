@@ -15,8 +15,9 @@ _held: weakref.WeakSet["Lock"] = weakref.WeakSet()
 class Lock:
     """An owner's `flock` is exclusive. A shared one is only somebody asking for a moment."""
 
-    def __init__(self, folder: Path, advice: str) -> None:
-        self._descriptor = os.open(folder / _NAME, os.O_RDWR | os.O_CREAT, 0o600)
+    def __init__(self, folder: Path, advice: str, name: str = _NAME) -> None:
+        self.path = folder / name
+        self._descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             while not _try(self._descriptor, fcntl.LOCK_EX):
                 if _has_owner(self._descriptor):
@@ -38,10 +39,10 @@ class Lock:
             self._descriptor = -1
 
 
-def is_owned(folder: Path) -> bool:
+def is_owned(folder: Path, name: str = _NAME) -> bool:
     """Whether a run is live in the folder. Asking does not keep one from starting."""
     try:
-        with (folder / _NAME).open("rb") as file:
+        with (folder / name).open("rb") as file:
             return _has_owner(file.fileno())
     except FileNotFoundError:
         return False
