@@ -32,6 +32,7 @@ from sp.errors import (
     StateError,
     ToolError,
     Unavailable,
+    VersionError,
 )
 from sp.lazy import ITSELF
 from sp.lazy import gather as _lazily
@@ -54,6 +55,7 @@ from sp.operators.functions.filters import filter, where
 from sp.operators.functions.fold import accumulate, reduce
 from sp.operators.functions.keys import key_by
 from sp.operators.functions.scan import scan
+from sp.params import param
 from sp.pipeline import Pipeline
 from sp.protocols import Batch, Reader, Rejection, Step, Writer
 from sp.runs.handle import Run
@@ -106,11 +108,11 @@ else:
 __all__ = [
     "Batch", "CheckpointError", "ConnectorError", "DataError", "DataObject", "DeadLetter", "Error",
     "FineTime", "Pipeline", "PipelineError", "Reader", "Rejection", "Run", "RunError", "StateError",
-    "Step", "ToolError", "Unavailable", "Writer", "accumulate", "apply", "batches", "collect",
-    "combine_scenarios", "connect", "connections", "decode", "dedupe", "each", "encode", "filter",
-    "finish_task", "gather", "join", "key_by", "lifecycle", "link", "lookup", "loop", "map",
-    "merge", "node", "now", "on_checkpoint", "on_error", "on_finish", "on_post_checkpoint",
-    "on_recover", "on_setup", "on_start", "on_teardown", "parallel", "process", "publish",
+    "Step", "ToolError", "Unavailable", "VersionError", "Writer", "accumulate", "apply", "batches",
+    "collect", "combine_scenarios", "connect", "connections", "decode", "dedupe", "each", "encode",
+    "filter", "finish_task", "gather", "join", "key_by", "lifecycle", "link", "lookup", "loop",
+    "map", "merge", "node", "now", "on_checkpoint", "on_error", "on_finish", "on_post_checkpoint",
+    "on_recover", "on_setup", "on_start", "on_teardown", "parallel", "param", "process", "publish",
     "publish_async", "push", "read", "reduce", "register_task", "rolling", "run", "run_async",
     "scan", "service", "silence", "split", "sql", "state", "stats", "table", "tables", "teardown",
     "teardown_async", "testing", "timers", "tool", "union", "upgrade", "variables", "where",

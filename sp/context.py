@@ -97,6 +97,9 @@ class Context(Protocol):
     #: The scenario that this copy of the operator runs for, if any.
     scenario: str | None
     run_name: str
+    #: As in `"@staging"`, and empty in production. The run's name ends with it; add it to any other
+    #: name that an outside system knows the run by.
+    stage_suffix: str
     #: The checkpoint folder's random identity. A run without a folder gets a new one.
     identity: str
     #: Whether the run has a checkpoint folder.

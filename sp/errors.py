@@ -24,6 +24,10 @@ class CheckpointError(Error):
     """The checkpoint folder is locked, damaged, full or of another format."""
 
 
+class VersionError(Error):
+    """A version cannot be recorded, found, verified, promoted or started."""
+
+
 class RunError(Error, RuntimeError):
     """A run was asked for something it cannot do now."""
 

@@ -251,6 +251,8 @@ class Writer(Operator):
     gives_output = False
     #: Something that only one writer of a run may write to, such as a file.
     destination: str | None = None
+    #: What tells its `subject` from one of that name elsewhere, such as a host. No credential.
+    system: str | None = None
     #: The name that this writer gives to `ctx.expose`, if any.
     variable: str | None = None
     #: Whether this writer answers publishers, and so needs a callback reader upstream.

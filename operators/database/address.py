@@ -12,6 +12,7 @@ from sp.connections.connection import Connection
 from sp.errors import PipelineError, import_extra
 from sp.operators.first_contact import FirstContact
 from sp.scenarios import PLACEHOLDER, filled
+from sp.secrecy import public_url
 from sp.units import Duration, seconds
 
 if TYPE_CHECKING:
@@ -44,6 +45,10 @@ class Address:
     @property
     def is_per_scenario(self) -> bool:
         return self._given is not None and PLACEHOLDER in self._given.url
+
+    @property
+    def public(self) -> str:
+        return public_url(self._given.url) if self._given else str(self._connection)
 
     def for_scenario(self, scenario: str) -> Address:
         address = copy.copy(self)

@@ -80,7 +80,7 @@ class KafkaReader(Reader):
 
     def open(self, ctx: ReaderContext) -> None:
         self.ctx, self.settings = ctx, self.settings.looked_up()
-        self._group = self.group or f"sp.{ctx.run_name}"
+        self._group = self.group + ctx.stage_suffix if self.group else f"sp.{ctx.run_name}"
         self._contact = self.settings.first_contact(ctx.resumed)
         #: The topics as last seen, or `None` if they must be looked at again.
         self._seen: dict[str, Topic] | None = None

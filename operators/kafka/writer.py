@@ -62,6 +62,7 @@ def to_kafka(
     topic_name(topic.replace(PLACEHOLDER, "_") if writer.per_scenario else topic)
     writer.subject = writer.topic = topic
     writer.settings = Settings(brokers, options, connect_timeout, client, connection)
+    writer.system = connection or writer.settings.brokers
     writer.composer = Composer(key, headers, format, schema)
     writer.allow_repeats = allow_repeats
     return writer

@@ -13,7 +13,7 @@ from sp.operators.mqtt.inbox import Connected, Echoed, Event, Inbox, Released, S
 from sp.operators.mqtt.ledger import Ledger
 from sp.operators.mqtt.packets import Delivery, user_properties
 from sp.operators.mqtt.settings import Options, Settings, checked_qos, random_client_id
-from sp.operators.mqtt.topics import topic_filters, unshared
+from sp.operators.mqtt.topics import in_own_group, topic_filters, unshared
 from sp.pipeline import Chainable
 from sp.protocols import Batch, Reader
 from sp.units import SECOND, Duration, nanoseconds
@@ -87,7 +87,8 @@ class MqttReader(Reader):
 
     def open(self, ctx: ReaderContext) -> None:
         self.ctx, self._resources, self._inbox = ctx, ExitStack(), Inbox(ctx.wake)
-        self.settings = self.settings.looked_up()
+        self.settings = self.settings.looked_up().set_apart(ctx.stage_suffix)
+        self.filters = [in_own_group(each, ctx.stage_suffix) for each in self.filters]
         self._send: Callable[[bytes, bool], None] = lambda answers, ping: None
         self._backlog_likely = False
         self._client_id = self._id_for(ctx.identity) if ctx.durable else random_client_id()
@@ -146,7 +147,8 @@ class MqttReader(Reader):
 
     def _id_for(self, identity: str) -> str:
         """By default a session belongs to one folder, so that no other run takes its messages."""
-        digest = hashlib.sha256(f"{identity} {self.ctx.first_name}".encode()).hexdigest()
+        owner = f"{identity} {self.ctx.first_name}{self.ctx.stage_suffix}"
+        digest = hashlib.sha256(owner.encode()).hexdigest()
         return self.settings.client_id or f"sp{digest[:20]}"
 
     def _obsolete_session(self) -> str | None:

@@ -55,6 +55,11 @@ class Settings:
             found._set(url, saved.user, saved.password, ca_file)
         return found
 
+    def set_apart(self, stage_suffix: str) -> Self:
+        apart = copy.copy(self)
+        apart.client_id = self.client_id and self.client_id + stage_suffix
+        return apart
+
     def _set(self, broker: object, username: object, password: object, tls: object) -> None:
         parts = _ADDRESS.fullmatch(broker) if isinstance(broker, str) else None
         if parts is None or not 0 < int(parts[3] or 1) < 65536:

@@ -41,6 +41,15 @@ def unshared(topic_filter: str) -> str:
     return _SHARE.sub("", topic_filter)
 
 
+def in_own_group(topic_filter: str, suffix: str) -> str:
+    """So that staging takes none of production's share.
+
+    >>> in_own_group("$share/workers/a/+", "@staging"), in_own_group("a/+", "@staging")
+    ('$share/workers@staging/a/+', 'a/+')
+    """
+    return _SHARE.sub(lambda share: f"{share[0][:-1]}{suffix}/", topic_filter)
+
+
 def overlap(one: str, other: str) -> bool:
     """Whether any topic matches both.
 

@@ -48,6 +48,7 @@ def to_mqtt(
     """
     writer = MqttWriter(name=options.get("name"))
     writer.settings = Settings("write.to_mqtt", broker, **options)
+    writer.system = options.get("connection") or writer.settings.address
     writer.topic_of = topic_maker(topic)
     writer.subject = topic if isinstance(topic, str) else getattr(topic, "__name__", "")
     writer.qos, writer.retain, writer.encode = (
@@ -70,7 +71,7 @@ class MqttWriter(Writer):
         from sp.operators.mqtt.publisher import Publisher
 
         self.ctx, self._resources = ctx, ExitStack()
-        self.settings = self.settings.looked_up()
+        self.settings = self.settings.looked_up().set_apart(ctx.stage_suffix)
         self._deadline = time.monotonic() + self.settings.connect_seconds
         #: How far `publish` has come, so that after an outage it carries on from there.
         self._pages: Iterator[list[Parcel]] | None = None

@@ -11,6 +11,7 @@ _COMMANDS = {
     "state": "state:state",
     "dead-letters": "dead_letters:dead_letters",
     "connections": "connections:connections",
+    "versions": "versions:versions",
     "backup": "backup:backup",
     "restore": "backup:restore",
 }

@@ -42,7 +42,8 @@ def backup(target: str, checkpoint: Path, overwrite: bool, connection: str | Non
     "--checkpoint",
     type=click.Path(file_okay=False, path_type=Path),
     required=True,
-    help="The folder to restore into.",
+    callback=folders.or_a_stages,
+    help="The folder to restore into, or a stage such as app@staging.",
 )
 @flag("--replace", of="restore", is_flag=True, help="Discard the checkpoint that the folder has.")
 @_connection_flag

@@ -14,6 +14,7 @@ from sp.engine import manifest
 from sp.engine.graph import Vertex
 from sp.engine.options import Options
 from sp.errors import CheckpointError
+from sp.params import changes, hide
 from sp.runs import start
 
 
@@ -51,10 +52,10 @@ class _Checker(start.Launcher):
         }
 
     def before_start(self, vertices: list[Vertex], options: Options) -> None:
-        end_script(lambda: _report(vertices, options))
+        end_script(lambda: report(vertices, options))
 
 
-def _report(vertices: list[Vertex], options: Options) -> bool:
+def report(vertices: list[Vertex], options: Options) -> bool:
     from sp.engine import saved
     from sp.engine.dry_run import DryRun
 
@@ -69,9 +70,11 @@ def _report(vertices: list[Vertex], options: Options) -> bool:
     click.echo(shown.table([["step", "state", "entries", "pickled", "failing"], *rows]))
     if dry_run.due:
         click.echo(f"upgrades to apply: {', '.join(dry_run.due)}")
+    for change in changes.between(found.manifest.get("params", {}), options.params):
+        click.echo(shown.printable(change))
     problems = [problem for verdict in verdicts for problem in verdict.problems]
     for problem in problems:
-        click.echo(f"  - {shown.printable(problem)}")
+        click.echo(f"  - {shown.printable(hide(problem))}")
     if dry_run.misfits:
         click.echo(f"A start would be refused. {manifest.WAYS_OUT}")
     else:

@@ -11,6 +11,7 @@ from pathlib import Path
 import click
 
 import sp
+from sp.params import hide
 from sp.runs.handle import Run
 from sp.runs.history import outcome_of
 
@@ -59,7 +60,7 @@ class Display:
                 self._summarise(run)
 
     def show_failure(self, error: BaseException) -> None:
-        click.echo(_describe(error), err=True)
+        click.echo(hide(_describe(error)), err=True)
 
     def _summarise(self, run: Run) -> None:
         lines = [self._headline(run), repr(run.report)]

@@ -1,6 +1,7 @@
 """What the commands that work on a checkpoint folder share."""
 
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterator
@@ -19,7 +20,18 @@ if TYPE_CHECKING:
     from sp.engine.saved import Saved
 
 
-def _or_the_only_one(_: click.Context, __: click.Parameter, given: Path | None) -> Path:
+def or_a_stages(_: click.Context, __: click.Parameter, given: Path | None) -> Path | None:
+    """`app@production` stands for the folder of that stage."""
+    if given is None or not re.fullmatch(r"[^/]+@[^/]+", str(given)) or given.is_dir():
+        return given
+    from sp.versions.staging import folder_of_stage
+
+    with explained():
+        return folder_of_stage(*str(given).rsplit("@", 1))
+
+
+def _or_the_only_one(context: click.Context, option: click.Parameter, given: Path | None) -> Path:
+    given = or_a_stages(context, option, given)
     found = [given] if given else sorted(label.parent for label in Path(".sp").glob(f"*/{LABEL}"))
     if len(found) != 1:
         others = f"; there are {', '.join(map(str, found))}" if found else ""
@@ -37,7 +49,7 @@ folder_flag = flag(
     "--checkpoint",
     type=click.Path(file_okay=False, path_type=Path),
     callback=_or_the_only_one,
-    help="The folder. By default the only one in .sp.",
+    help="The folder, or a stage such as app@production. By default the only one in .sp.",
 )
 unpickle_flag = flag(
     "--unpickle",

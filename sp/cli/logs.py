@@ -5,6 +5,8 @@ import logging
 import threading
 from datetime import UTC, datetime
 
+from sp.params import hide
+
 
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
@@ -17,7 +19,7 @@ class JsonFormatter(logging.Formatter):
         }
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)
-        return json.dumps(entry, default=str)
+        return hide(json.dumps(entry, default=str))
 
 
 def _log_thread_failure(failure: threading.ExceptHookArgs) -> None:

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     type=click.Choice(["stop", "dead_letter"]),
     help="What every kind of failing input does.",
 )
+@flag("--same-outputs", is_flag=True, help="Let a version write where production does.")
 @flag("--test", is_flag=True, help="Try it on a sample, with no folder, writer or port.")
 @flag("--test-rows", type=click.IntRange(1), help="The sample of each reader.  [default: 1000]")
 @flag("--test-wait", metavar="DURATION", help="The wait for endless input.  [default: 10s]")

@@ -25,6 +25,7 @@ from sp.engine.tasks import Tasks
 from sp.engine.threads import EventLoop, Gate, inside, refuse_inside_step
 from sp.engine.writer_node import WriterNode
 from sp.errors import EndOfTest, RunError
+from sp.params.changes import mentioning_changes
 from sp.pipeline import Operator
 from sp.protocols import Reader, Writer
 from sp.storage.cache import Cache
@@ -92,7 +93,8 @@ class Engine:
 
         saved = manifest.load(folder.store)
         self.checkpoint: int = saved["checkpoint"]
-        self.upgrade, entries = _take_over(vertices, options, folder, saved)
+        with mentioning_changes(saved.get("params", {}), options.params) as self._params:
+            self.upgrade, entries = _take_over(vertices, options, folder, saved)
         #: With a backup: the start that had last added to it, and this one.
         self.starts: list[str] = saved.get("starts", [])
         self.backup: Backup | None = None
@@ -247,6 +249,7 @@ class Engine:
                 "upgrades": self._upgrades_had,
                 "callbacks": self.filed_as,
                 "starts": self.starts,
+                "params": self._params,
                 "marker": self.hooks.marker,
                 "dead_letters": self.dead_letters.saved(),
             }

@@ -100,6 +100,7 @@ class Node(Generic[Kind]):
         self.engine, self.vertex, self.entry = engine, vertex, entry
         self.operator = cast(Kind, copy.copy(vertex.operator))
         self.name, self.run_name = vertex.name, engine.options.name
+        self.stage_suffix = engine.options.stage_suffix
         self.scenario = vertex.scenario
         self.first_name: str = entry["first name"]
         self.identity, self.fresh = engine.folder.identity, engine.options.fresh

@@ -1,7 +1,8 @@
 """A run's options, checked and in the engine's units."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from sp.stores import Address
@@ -31,4 +32,10 @@ class Options(NamedTuple):
     #: Whether a caller takes the output batch by batch, as from `.rows()`. No hook is then called.
     is_pulled: bool = False
     test: Test | None = None
+    #: Those that are not secret.
+    params: Mapping[str, Any] = {}
+    #: As in `"app@3"`, `"staging"` and `"@staging"`. Production and a plain script have no suffix.
+    version: str | None = None
+    stage: str | None = None
+    stage_suffix: str = ""
     backup: "Address | Path | None" = None

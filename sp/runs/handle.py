@@ -35,6 +35,8 @@ class Run:
         #: Called on the run's thread as it ends, before anyone who waits for it goes on.
         self.on_end: list[Callable[[], object]] = [self.recording.end]
         self.name = engine.options.name
+        #: The parameters that are not secret, and the recorded version, as in `"app@3"`.
+        self.params, self.version = dict(engine.options.params), engine.options.version
         self.folder: Path | None = engine.options.folder
         self.variables = registry.Variables(engine.variables)
         self.dead_letters = DeadLetters(engine)

@@ -18,8 +18,9 @@ from sp.engine.options import OnError, Options, Test
 from sp.engine.pushdown import push_down
 from sp.engine.threads import refuse_inside_step
 from sp.errors import CheckpointError, PipelineError, RunError
+from sp.params import describing
 from sp.pipeline import Chainable
-from sp.runs import history, registry
+from sp.runs import history, origin, registry
 from sp.runs.handle import Run
 from sp.runs.signals import stopping_on_signals
 from sp.storage.disk import refuse_url
@@ -29,11 +30,12 @@ if TYPE_CHECKING:
     from sp.stores import Address
     from sp.upgrade import Change, Upgrades
 
-Pipelines = Chainable | Sequence[Chainable]
+Pipelines = Chainable | Sequence[Chainable] | Callable[[], Chainable | Sequence[Chainable]]
 
 
 class RunOptions(TypedDict, total=False):
     name: str | None
+    params: Mapping[str, Any] | None
     checkpoint: str | os.PathLike[str] | bool | None
     checkpoint_interval: units.Duration
     backup: str | os.PathLike[str] | None
@@ -84,6 +86,7 @@ def run(*pipelines: Pipelines, **options: Unpack[RunOptions]) -> Run:
     """Run pipelines: to their end if every reader is bounded, else in the background.
 
     name: names the run, its default folder and its Kafka clients. By default the script's name.
+    params: values for the `sp.param` calls of a function that is given in place of a pipeline.
     checkpoint: a folder to keep state in and carry on from. Endless input from outside the process
         gets `.sp/<name>` by default, as does `True`; `False` keeps and acknowledges nothing.
     checkpoint_interval: the time between commits, by default `"1s"`.
@@ -140,10 +143,15 @@ def _in_background(started: Run) -> Run:
 
 def _create(pipelines: Sequence[Pipelines], given: RunOptions) -> Run:
     refuse_inside_step("sp.run")
+    pipelines, params = describing.described(
+        pipelines, given.get("params"), registry.is_interactive()
+    )
     vertices = graph.build(pipelines)
-    options = _settle_options(vertices, given, launcher)
+    options = _settle_options(vertices, given, launcher)._replace(params=params)
     vertices = settled(vertices, options.folder, options.fresh, is_run=True)
+    describing.refuse_secrets_in([options.name, *(vertex.name for vertex in vertices)])
     launcher.before_start(vertices, options)
+    origin.current.admit(vertices, options)
     if not options.test:  # Its samples have every column.
         push_down(vertices, options)
     callbacks = {reader.callback for reader in graph.readers(vertices) if reader.callback}
@@ -151,6 +159,7 @@ def _create(pipelines: Sequence[Pipelines], given: RunOptions) -> Run:
         _make_way(callbacks, options.folder)
         created = Run(_open(vertices, options), _home(options))
         registry.live.append(created)
+    origin.current.started(vertices, options)
     launcher.on_start(created)
     return created
 
@@ -201,14 +210,14 @@ def _settle_options(vertices: list[graph.Vertex], given: RunOptions, launcher: L
         refuse_url(checkpoint)
         return Path(checkpoint).expanduser().resolve()
 
-    given = launcher.adjust({**given, "name": name}, folder_of)
+    given = origin.current.adjust(launcher.adjust({**given, "name": name}, folder_of), folder_of)
     on_error = given.get("on_error")
     if on_error not in (None, "stop", "dead_letter"):
         raise PipelineError(f'on_error={on_error!r} must be "stop" or "dead_letter"')
     if test := _settle_test(given):
         given = {**given, "checkpoint": False, "fresh": False, "upgrades": {}, "analyze": True}
     return Options(
-        name,
+        given["name"] or name,
         folder_of(given),
         given.get("checkpoint") is False and not test,
         given.get("fresh", False),
@@ -220,6 +229,9 @@ def _settle_options(vertices: list[graph.Vertex], given: RunOptions, launcher: L
         given.get("analyze", False),
         test=test,
         backup=None if given.get("checkpoint") is False else _settle_backup(given),
+        version=origin.current.version,
+        stage=origin.current.stage,
+        stage_suffix=origin.current.suffix,
     )
 
 
@@ -247,6 +259,7 @@ def _settle_test(given: RunOptions) -> Test | None:
 
 def look_options(vertices: list[graph.Vertex], on_error: OnError, analyze: bool) -> Options:
     """For `.fetch()` and the like, to which no flag of `sp run` applies."""
+    describing.refuse_unknown()
     given: RunOptions = {"checkpoint": False, "on_error": on_error, "analyze": analyze}
     return _settle_options(vertices, given, Launcher())._replace(is_pulled=True)
 

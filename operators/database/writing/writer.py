@@ -59,6 +59,7 @@ def to_database(
     writer = DatabaseWriter(name=name)
     writer.address, writer.table = Address(url, connection, connect_timeout), TableName.parse(table)
     writer.subject, writer.mode, writer.key = table, mode, column_names("key", key)
+    writer.system = writer.address.public
     writer.may_create, writer.allow_repeats = create, allow_repeats
     writer.per_scenario = PLACEHOLDER in table or writer.address.is_per_scenario
     return writer
@@ -92,7 +93,7 @@ class DatabaseWriter(Writer):
 
         writer = copy.copy(self)
         writer.address, writer.table = self.address.for_scenario(scenario), named(self.table)
-        writer.subject = str(writer.table)
+        writer.subject, writer.system = str(writer.table), writer.address.public
         if not isinstance(self.purge, bool):
             writer.purge = tuple(str(named(TableName.parse(each))) for each in self.purge)
         return writer

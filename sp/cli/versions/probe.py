@@ -1,0 +1,134 @@
+"""A script executed up to its first `sp.run`, in a process of its own, for `sp versions`."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+import msgspec
+
+from sp.cli import check, choosing, folders
+from sp.cli.script import end_script, execute_until_start
+from sp.engine.graph import Vertex
+from sp.engine.latecomers import saved_in
+from sp.engine.options import Options
+from sp.errors import VersionError
+from sp.params import values
+from sp.runs import start
+from sp.versions import comparing, outputs
+from sp.versions.records import Move, Place
+from sp.versions.registry import Registry
+from sp.versions.staging import Staged, has_state
+
+
+class Request(msgspec.Struct):
+    #: A file, or with `number` the name of a pipeline.
+    script: str
+    number: int | None = None
+    params: dict[str, str] = {}
+    arguments: Sequence[str] = ()
+    #: If given, the version is checked against that stage's state.
+    move: Move | None = None
+    checkpoint: str | None = None
+    leaves_state: bool = False
+    #: What a version in staging must not write to.
+    taken: list[str] = []
+
+
+class Answer(msgspec.Struct):
+    steps: dict[str, comparing.Step]
+    outputs: list[str]
+    place: Place | None
+
+
+def ask(request: Request) -> Answer | str:
+    """Or else why not. A check says that for itself, as it does all else."""
+    with tempfile.TemporaryDirectory(prefix="sp-probe-") as folder:
+        (path := Path(folder, "request")).write_bytes(msgspec.json.encode(request))
+        ended = subprocess.run(
+            [sys.executable, "-P", "-c", f"import {__name__} as probe; probe.main()", path],
+            stdin=subprocess.DEVNULL,
+            capture_output=request.move is None,
+            check=False,
+        )
+        if ended.returncode == 0 and (answer := path.with_name("answer")).exists():
+            return msgspec.json.decode(answer.read_bytes(), type=Answer)
+    last_lines = (ended.stderr or b"").decode(errors="replace").splitlines()[-1:]
+    return "".join(last_lines).removeprefix("Error: ")
+
+
+class _Prober(start.Launcher):
+    has_ports = True  # So that callbacks have the folder that `sp run --port` gives them.
+
+    def __init__(self, request: Request, staged: Staged | None, answer: Path) -> None:
+        self._request, self._staged, self._answer = request, staged, answer
+
+    def adjust(self, options: start.RunOptions, folder_of: object) -> start.RunOptions:
+        flag = self._staged and self._staged.flag
+        return {**options, "checkpoint": flag} if flag else options
+
+    def before_start(self, vertices: list[Vertex], options: Options) -> None:
+        end_script(lambda: self._report(vertices, options))
+
+    def _report(self, vertices: list[Vertex], options: Options) -> bool:
+        staged = self._staged if self._request.move else None
+        steps = comparing.steps_of(
+            vertices, str(self._staged.files if self._staged else Path.cwd())
+        )
+        answer = Answer(steps, outputs.of(vertices), staged.place_of(options) if staged else None)
+        self._answer.write_bytes(msgspec.json.encode(answer))
+        return staged is None or self._fits(staged, vertices, options)
+
+    def _fits(self, staged: Staged, vertices: list[Vertex], options: Options) -> bool:
+        for name in values.secret_names & values.supplied.keys():
+            raise secret_refused(name)
+        outputs.refuse_inside(staged.registry.path, vertices, options)
+        if staged.suffix and not staged.same_outputs:
+            outputs.refuse_shared(str(staged.stage), vertices, self._request.taken)
+        if not self._request.leaves_state:
+            self._refuse_to_leave_state(staged, options)
+        if saved_in(options.folder):
+            return check.report(vertices, options)
+        kept = f"has no state yet in {options.folder}" if options.folder else "keeps no state"
+        click.echo(f"{staged.stage} {kept}")
+        return True
+
+    def _refuse_to_leave_state(self, staged: Staged, options: Options) -> None:
+        before = staged.place.folder if staged.place else None
+        if staged.place is None and not staged.suffix:
+            before = str(Path(".sp", options.name).resolve())  # As the plain script left it.
+        problem = staged.state_left(before, options)
+        is_chosen = self._request.checkpoint or not staged.place or before == str(options.folder)
+        if not (problem or is_chosen) and before and has_state(Path(before)):
+            problem = (
+                f"{staged.version} would take the state in {options.folder}, but that of "
+                f"{staged.stage} is in {before}"
+            )
+        if problem:
+            raise VersionError(
+                f"{problem}. Keep that with --checkpoint, move the folder, or say --leave-state"
+            )
+
+
+def secret_refused(name: str) -> VersionError:
+    return VersionError(
+        f"a stage cannot store the secret parameter {name!r}; set {values.variable_of(name)}"
+    )
+
+
+def main() -> None:
+    path = Path(sys.argv[1])
+    request = msgspec.json.decode(path.read_bytes(), type=Request)
+    script, staged = Path(request.script), None
+    if request.number is not None:
+        registry = Registry(request.script)
+        staged = Staged(registry, registry.index(), request.number, request.move)
+        script, staged.flag = staged.script, request.checkpoint or staged.flag
+    choosing.enter(script, staged, request.params)
+    start.launcher = _Prober(request, staged, path.with_name("answer"))
+    with folders.tidy_on_sigterm():
+        execute_until_start(script, request.arguments)

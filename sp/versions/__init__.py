@@ -1,0 +1,1 @@
+"""Immutable versions of a pipeline's source, and the stages that they are promoted to."""
