@@ -7,7 +7,7 @@ operators need no locks. Times are whole nanoseconds since the epoch.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from sp.errors import PipelineError
 from sp.pipeline import Operator, Schema
@@ -17,6 +17,14 @@ if TYPE_CHECKING:
     import polars as pl
 
     from sp.context import Metadata, ReaderContext, StepContext, WriterContext
+
+#: How a bounded input differs by a later run: in `"any"` way, as one file may; by what is
+#: `"added"`, as to a glob; by what is past a `"bookmark"` that the user asked for; or in ways
+#: `"unseen"` by a reader that has been to its end.
+Changes = Literal["any", "added", "bookmark", "unseen"]
+#: Whether a bounded run with no folder replaces the output: `"never"`, `"by default"`, or
+#: `"always"` if the user has said so, or if it cannot be added to.
+Replaces = Literal["never", "by default", "always"]
 
 
 class Rejection(NamedTuple):
@@ -91,6 +99,10 @@ class Reader(Operator, Retrievable):
     exhausted: bool = False
     #: Set before `open`. Its `rows` may change before any `read`.
     demand: Demand = Demand()
+
+    def changes(self) -> Changes:
+        """With the writers' `replaces`, this tells whether a scheduled run keeps a folder."""
+        return "any" if self.external else "unseen"
 
     def glance(self) -> Schema | None:
         """Before any run, the columns of a reader that can leave some out, or skip rows.
@@ -262,6 +274,9 @@ class Writer(Operator):
     write_index: int = 1
     #: Whether the first write empties the destination, or which of its tables.
     purge: bool | tuple[str, ...] = False
+
+    def replaces(self) -> Replaces:
+        return "never"
 
     def purging(self, purge: bool | tuple[str, ...]) -> Writer:
         """A copy with this `purge`."""

@@ -18,7 +18,7 @@ from sp.operators.files.positions import Stamp
 from sp.operators.files.volume import Volume
 from sp.operators.formats import columns, titles
 from sp.operators.table import pages
-from sp.protocols import Batch, Reader, Rejection
+from sp.protocols import Batch, Changes, Reader, Rejection
 from sp.suggestions import nearest
 
 
@@ -45,6 +45,9 @@ class Workbooks(Reader):
     batch_size: int | None
     max_size: int
     volume: Volume
+
+    def changes(self) -> Changes:
+        return self.inputs.changes()
 
     def recall_kinds(self, positions: Mapping[str, Any]) -> None:
         #: These are kept for good: later steps' state and earlier output depend on them.

@@ -1,5 +1,7 @@
 """What a file reader was told to read: local paths, or URLs and how to reach them."""
 
+import glob
+import os
 from collections.abc import Iterable
 from contextlib import closing
 
@@ -7,6 +9,7 @@ from sp.errors import PipelineError
 from sp.operators.files.paths import Paths, as_text
 from sp.operators.files.volume import Volume
 from sp.operators.first_contact import FirstContact
+from sp.protocols import Changes
 from sp.stores import Address, Options, is_url
 from sp.units import Duration, nanoseconds, seconds
 
@@ -34,6 +37,11 @@ class Inputs:
             self._addresses = [Address(path, storage_options, connection) for path in given]  # type: ignore[arg-type]
         names = (a.name if is_url(a.name) else f"{connection}:{a.name}" for a in self._addresses)
         self.subject = ", ".join(list(names) or self._patterns)
+
+    def changes(self) -> Changes:
+        names = [address.name for address in self._addresses] or self._patterns
+        is_open = (glob.escape(n) != n or n.endswith("/") or os.path.isdir(n) for n in names)
+        return "added" if any(is_open) else "any"
 
     def volume(self, resumed: bool) -> Volume:
         if not self._addresses:

@@ -35,6 +35,10 @@ class Outlet:
             target = Target(as_text(path))
             self.subject, self.destination = target.name, None if target.is_device else target.path
 
+    @property
+    def is_remote(self) -> bool:
+        return self._address is not None
+
     def for_scenario(self, scenario: str) -> Outlet:
         path, *options = self._given
         return Outlet(filled(os.fspath(path), scenario), *options)  # type: ignore[arg-type]

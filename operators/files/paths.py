@@ -6,7 +6,7 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import cast
 
@@ -18,6 +18,8 @@ Paths = Path | Iterable[Path]
 _OF_A_CHECKPOINT = re.compile(
     r"(?:^|/)sp-(?:(?:label|lock|index-\d{12})$|(?:state|journal|pending|pieces|history)/)"
 )
+#: Whether a file has not wholly arrived. `sp schedule --files` sets it for its runs.
+is_withheld: Callable[[str], bool] = lambda path: False  # noqa: E731
 
 
 class Replaced(ConnectorError):
@@ -56,6 +58,8 @@ def find(patterns: Sequence[str], may_be_empty: bool) -> list[str]:
 def _matches(pattern: str, may_be_empty: bool) -> list[str]:
     pattern = os.path.expanduser(pattern)
     if os.path.isfile(pattern):  # Even if its name has [ or * in it.
+        if is_withheld(pattern):
+            raise ConnectorError(f"{pattern} is still being written")
         return [os.path.normpath(pattern)]
     if os.path.isdir(pattern):
         inside = os.path.join(pattern, "*")
@@ -74,9 +78,8 @@ def _matches(pattern: str, may_be_empty: bool) -> list[str]:
 def expand(pattern: str) -> Iterator[str]:
     """What a glob matches, except in checkpoint folders, which have a `*.log`, and backups."""
     try:
-        yield from (
-            os.path.normpath(path) for path in walk(pattern) if not is_of_a_checkpoint(path)
-        )
+        found = (path for path in walk(pattern) if not is_of_a_checkpoint(path))
+        yield from (os.path.normpath(path) for path in found if not is_withheld(path))
     except OSError as error:
         raise failure("read", error.filename or pattern, error) from error
 

@@ -15,7 +15,7 @@ from sp.operators.files.source import Source
 from sp.operators.files.volume import Volume
 from sp.operators.formats.framing import Frames, log_remarks, sift
 from sp.pipeline import Schema
-from sp.protocols import Batch, Reader
+from sp.protocols import Batch, Changes, Reader
 
 _A_LOOK = 1 << 15
 
@@ -34,6 +34,9 @@ class FileReader(Reader):
     @property
     def kind(self) -> str:
         return self.files.reader
+
+    def changes(self) -> Changes:
+        return self.inputs.changes()
 
     def open(self, ctx: ReaderContext) -> None:
         super().open(ctx)

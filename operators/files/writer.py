@@ -19,7 +19,7 @@ from sp.operators.files.paths import explained
 from sp.operators.files.rolling import RollClock, Rolling
 from sp.operators.files.target import Target
 from sp.pipeline import Operator, Pipeline
-from sp.protocols import Step, Writer
+from sp.protocols import Replaces, Step, Writer
 from sp.scenarios import PLACEHOLDER
 
 
@@ -27,6 +27,9 @@ class OutletWriter(Writer):
     def _aim_at(self, outlet: Outlet) -> None:
         self._outlet, self.subject, self.destination = outlet, outlet.subject, outlet.destination
         self.per_scenario = PLACEHOLDER in outlet.subject
+
+    def replaces(self) -> Replaces:
+        return "always"
 
     def for_scenario(self, scenario: str) -> Writer:
         (writer := copy.copy(self))._aim_at(self._outlet.for_scenario(scenario))
@@ -53,6 +56,15 @@ class FileWriter(OutletWriter):
         if rolling and self.destination is None:
             raise PipelineError(f"{self.subject} is not a file, so it cannot roll")
         self._output: Output | None = None
+
+    def replaces(self) -> Replaces:
+        if self._mode == "append" or self.destination is None:
+            return "never"
+        return "by default" if self._mode is None and self._can_grow() else "always"
+
+    def _can_grow(self) -> bool:
+        """Whether a continued run leaves output of the same form as a run with no folder."""
+        return bool(self.rolling) or not self._outlet.is_remote
 
     def shape(self) -> Mapping[str, Any]:
         return {"rolling": True} if self.rolling else {}

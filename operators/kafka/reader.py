@@ -17,7 +17,7 @@ from sp.operators.kafka.libraries import connect
 from sp.operators.kafka.positions import Position, Start, locate, parse_partition
 from sp.operators.kafka.settings import Library, Settings, topic_name
 from sp.pipeline import Chainable
-from sp.protocols import Batch, Reader
+from sp.protocols import Batch, Changes, Reader
 from sp.units import Duration
 
 
@@ -77,6 +77,9 @@ class KafkaReader(Reader):
     group: str | None
     skips_losses: bool
     _resources: ExitStack | None = None
+
+    def changes(self) -> Changes:
+        return "added"
 
     def open(self, ctx: ReaderContext) -> None:
         self.ctx, self.settings = ctx, self.settings.looked_up()

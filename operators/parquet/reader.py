@@ -20,7 +20,7 @@ from sp.operators.parquet.opening import Opener
 from sp.operators.parquet.positions import Position, locate
 from sp.operators.parquet.rows import AT_ONCE, CELLS, Rows
 from sp.pipeline import Schema
-from sp.protocols import Batch, Declared, Reader
+from sp.protocols import Batch, Changes, Declared, Reader
 from sp.stores import Options as StorageOptions
 from sp.units import Duration
 
@@ -39,6 +39,9 @@ class ParquetReader(Reader):
         super().__init__(name=name)
         self._survey, self._batch_size = Survey(options), batch_size
         self._inputs, self.subject = inputs, inputs.subject
+
+    def changes(self) -> Changes:
+        return self._inputs.changes()
 
     def _visit(self) -> closing[Opener]:
         return closing(Opener(self._inputs.volume(resumed=True)))

@@ -49,6 +49,9 @@ class ParquetWriter(FileWriter):
     def shape(self) -> Mapping[str, Any]:
         return {}  # With a checkpoint folder it always writes parts.
 
+    def _can_grow(self) -> bool:
+        return bool(self.rolling) or not self.subject.endswith((".parquet", ".parq", ".pq"))
+
     def placed_after(self, upstream: Pipeline) -> tuple[Pipeline | None, Operator]:
         placed = copy.copy(self)
         placed._upstream = upstream

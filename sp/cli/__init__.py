@@ -6,6 +6,7 @@ import click
 
 _COMMANDS = {
     "run": "run:run",
+    "schedule": "schedule:schedule",
     "check": "check:check",
     "explain": "explain:explain",
     "state": "state:state",

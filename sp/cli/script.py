@@ -16,12 +16,15 @@ import click
 import sp
 from sp.cli.display import Display
 from sp.engine import threads
+from sp.engine.graph import Vertex
+from sp.engine.options import Options
 from sp.errors import EndOfTest
 from sp.runs import registry, start
 from sp.runs.handle import Run
 from sp.runs.signals import in_own_thread
 
 if TYPE_CHECKING:
+    from sp.schedule.scheduled import Scheduled
     from sp.service.ports import Ports
 
 
@@ -34,6 +37,7 @@ class FlagLauncher(start.Launcher):
         self._made_fresh: set[Path | None] = set()
         self.runs: list[Run] = []
         self.script_ended = False
+        self.scheduled = _scheduled()
 
     def adjust(
         self, options: start.RunOptions, folder_of: Callable[[start.RunOptions], Path | None]
@@ -44,18 +48,38 @@ class FlagLauncher(start.Launcher):
             adjusted["checkpoint"] = Path(str(folder), str(options["name"]))
         if (backup := self._flags.get("backup")) and options["name"] != self._first_name:
             adjusted["backup"] = f"{os.fspath(backup).rstrip('/')}/{options['name']}"
+        if self.scheduled:
+            adjusted = self.scheduled.with_own_folder(adjusted, folder_of)
         if folder_of(adjusted) in self._made_fresh:  # By an earlier run of this script.
             adjusted["fresh"] = options.get("fresh", False)
         self._made_fresh.add(folder_of(adjusted))
         return adjusted
 
+    def wants_folder(self, vertices: list[Vertex]) -> bool:
+        return self.scheduled is not None and self.scheduled.wants_folder(vertices)
+
+    def before_start(self, vertices: list[Vertex], options: Options) -> None:
+        if self.scheduled:
+            self.scheduled.before_start(vertices, options)
+
     def on_start(self, run: Run) -> None:
         run.watched = True
+        if self.scheduled:
+            self.scheduled.on_start(run)
         self.runs.append(run)
         self._display.watch(run)
 
     def may_start_more(self) -> bool:
         return not (self.script_ended or any(run.waiters for run in self.runs))
+
+
+def _scheduled() -> Scheduled | None:
+    """The orders are taken away, as they are not for a process that the script starts."""
+    if (orders := os.environ.pop("SP_SCHEDULE_ORDERS", None)) is None:
+        return None
+    from sp.schedule.scheduled import Scheduled
+
+    return Scheduled(orders)
 
 
 def run_script(
@@ -106,6 +130,8 @@ def run_script(
     display.close()
     for failure in errors:
         display.show_failure(failure)
+    if launcher.scheduled:
+        launcher.scheduled.report(status, errors, signals)
     return 1 if errors else status
 
 

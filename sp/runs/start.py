@@ -65,6 +65,10 @@ class Launcher:
     ) -> RunOptions:
         return options
 
+    def wants_folder(self, vertices: list[graph.Vertex]) -> bool:
+        """For a run that needs none, and was told nothing. A scheduled one may."""
+        return False
+
     def before_start(self, vertices: list[graph.Vertex], options: Options) -> None:
         """Before anything is opened. `sp check` ends the script from here."""
 
@@ -203,7 +207,9 @@ def _settle_options(vertices: list[graph.Vertex], given: RunOptions, launcher: L
         checkpoint = options.get("checkpoint")
         if checkpoint is None or isinstance(checkpoint, bool):
             is_needed = needs_folder or options.get("backup") is not None
-            wanted = is_needed if checkpoint is None else checkpoint
+            wanted = (
+                (is_needed or launcher.wants_folder(vertices)) if checkpoint is None else checkpoint
+            )
             return Path(".sp", name).resolve() if wanted else None
         if not os.fspath(checkpoint):
             raise PipelineError("checkpoint='' names no folder; use False to keep nothing")

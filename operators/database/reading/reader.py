@@ -19,7 +19,7 @@ from sp.operators.database.reading.source import Source, Wanted
 from sp.operators.database.reading.whole import read_whole
 from sp.operators.database.sql import TableName, column_names, plain_parameter
 from sp.pipeline import Schema
-from sp.protocols import Batch, Reader
+from sp.protocols import Batch, Changes, Reader
 from sp.units import Duration, seconds
 
 
@@ -82,6 +82,9 @@ class DatabaseReader(Reader):
     batch_size: int | None
     bookmark: Bookmark | None = None
     _background: Background | None = None
+
+    def changes(self) -> Changes:
+        return "bookmark" if self.bookmark else "unseen"
 
     def shape(self) -> Mapping[str, Any]:
         table, query, params = self.wanted

@@ -20,7 +20,7 @@ from sp.operators.database.writing.ledger import LEDGER
 from sp.operators.database.writing.rows import Waiting, plain_rows, runs
 from sp.operators.database.writing.target import Target
 from sp.operators.marker import Token
-from sp.protocols import Writer
+from sp.protocols import Replaces, Writer
 from sp.scenarios import PLACEHOLDER, filled, has_field, mixed_up
 from sp.units import Duration
 
@@ -82,6 +82,9 @@ class DatabaseWriter(Writer):
     #: The last one that was prepared.
     token: Token | None = None
     _has_all_scenarios = False
+
+    def replaces(self) -> Replaces:
+        return "always" if self.mode == "replace" else "never"
 
     def shape(self) -> Mapping[str, Any]:
         return {"table": str(self.table)}
