@@ -14,13 +14,12 @@ from sp.context import Metadata, StepContext
 from sp.errors import ConnectorError, PipelineError
 from sp.operators.excel import limits, looks
 from sp.operators.excel.foresight import header_of
-from sp.operators.files.target import Target
+from sp.operators.files.outlet import Outlet
 from sp.operators.table.intake import Intake
 from sp.operators.table.pages import Pages
 from sp.operators.table.spool import Spool
 from sp.pipeline import Operator, Pipeline
 from sp.protocols import Step
-from sp.scenarios import filled
 from sp.suggestions import nearest
 
 
@@ -32,12 +31,14 @@ class Sheets(Step):
 
     def __init__(
         self,
+        outlet: Outlet,
         names: list[str],
         sides: tuple[Pipeline, ...],
         formats: Mapping[str, str],
         name: str | None,
     ) -> None:
         super().__init__(name=name)
+        self._outlet, self.subject = outlet, outlet.subject
         self._names, self.side_inputs, self._formats = names, sides, formats
         self._options = [names, formats]
 
@@ -47,7 +48,8 @@ class Sheets(Step):
         return upstream, placed
 
     def for_scenario(self, scenario: str) -> Operator:
-        (step := copy.copy(self)).subject = filled(self.subject, scenario)
+        (step := copy.copy(self))._outlet = self._outlet.for_scenario(scenario)
+        step.subject = step._outlet.subject
         return step
 
     def shape(self) -> Mapping[str, Any]:
@@ -91,7 +93,9 @@ class Sheets(Step):
         """All is sent in one go, so no commit comes between the pages of a workbook."""
         if self.ctx.is_cut_short:
             return
-        if self.ctx.notes.get("written") == self._options and Target(self.subject).exists():
+        if self.ctx.notes.get("written") == self._options and self.ctx.insist(
+            self._outlet.is_taken
+        ):
             return
         known = [name for spool in self._spools for name in spool.schema]
         is_complete = all(spool.schema for spool in self._spools)

@@ -49,15 +49,16 @@ def to_excel(
     import_extra("xlsxwriter", "excel")
     from sp.operators.excel.gathering import Sheets
 
-    writer = ExcelWriter(Outlet(path, storage_options, connection, connect_timeout), name)
+    outlet = Outlet(path, storage_options, connection, connect_timeout)
+    writer = ExcelWriter(outlet, name)
     names = list(sheet) if isinstance(sheet, Mapping) else [sheet]
     _check(names, formats or {})
     inputs = list(sheet.values()) if isinstance(sheet, Mapping) else []
     if not all(isinstance(each, Chainable) for each in inputs):
         raise PipelineError("each sheet takes a pipeline, such as sp.read.from_iterable(table)")
     sides = tuple(each.as_pipeline for each in inputs[1:])
-    sheets = Sheets(names, sides, dict(formats or {}), name and f"sheets of {name}")
-    sheets.subject, sheets.per_scenario = writer.subject, writer.per_scenario
+    sheets = Sheets(outlet, names, sides, dict(formats or {}), name and f"sheets of {name}")
+    sheets.per_scenario = writer.per_scenario
     return (inputs[0] | sheets if inputs else sheets) | writer
 
 

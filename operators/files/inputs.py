@@ -35,8 +35,7 @@ class Inputs:
             raise PipelineError("one reader takes local paths or URLs; join two with sp.union")
         if connection is not None or storage_options is not None or not self._patterns:
             self._addresses = [Address(path, storage_options, connection) for path in given]  # type: ignore[arg-type]
-        names = (a.name if is_url(a.name) else f"{connection}:{a.name}" for a in self._addresses)
-        self.subject = ", ".join(list(names) or self._patterns)
+        self.subject = ", ".join([each.subject for each in self._addresses] or self._patterns)
 
     def changes(self) -> Changes:
         names = [address.name for address in self._addresses] or self._patterns

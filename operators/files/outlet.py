@@ -28,9 +28,8 @@ class Outlet:
         self.destination: str | None
         if is_url(path) or connection is not None or storage_options is not None:
             self._address = Address(path, storage_options, connection)
-            name = self._address.name
-            self.subject = self.destination = name if is_url(name) else f"{connection}:{name}"
-            is_gzip(name)
+            self.subject = self.destination = self._address.subject
+            is_gzip(self._address.name)
         else:
             target = Target(as_text(path))
             self.subject, self.destination = target.name, None if target.is_device else target.path
@@ -42,6 +41,14 @@ class Outlet:
     def for_scenario(self, scenario: str) -> Outlet:
         path, *options = self._given
         return Outlet(filled(os.fspath(path), scenario), *options)  # type: ignore[arg-type]
+
+    def is_taken(self) -> bool:
+        """Whether the file or object is there now. It may raise `Unavailable`."""
+        if self._address is None:
+            return Target(self.subject).exists()
+        from sp.operators.files.remote.target import has_object
+
+        return has_object(self._address.locate())
 
     def target(self, ctx: WriterContext) -> Target:
         if self._address is None:

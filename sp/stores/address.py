@@ -41,6 +41,8 @@ class Address:
         self.name = repr(self._url) if self._url else text
         if self._url is None and connection is None:
             raise PipelineError(f"{text!r} is a local path, which takes no storage_options=")
+        #: What a reader or writer of it is named after.
+        self.subject = self.name if self._url else f"{connection}:{self.name}"
         if self._url and not self._url.host:
             raise PipelineError(f"{self.name!r} names no bucket or host")
         if connection is not None and (others := sorted(self._options.keys() - _HARMLESS)):

@@ -82,6 +82,19 @@ def test_a_failed_run_leaves_the_old_object_alone(bucket, writer, name, options)
     assert contents(bucket) == {name: b"old"}
 
 
+def test_a_continued_run_writes_a_workbook_again_only_if_it_has_gone(bucket):
+    job = rows() | to("to_excel", bucket, "t.xlsx")
+    sp.run(job, **DURABLE)
+    bucket.put("t.xlsx", b"edited")
+    sp.run(job, **DURABLE)
+    assert contents(bucket) == {"t.xlsx": b"edited"}
+    opened, prefix = uploads_in(bucket)
+    with opened as uploads:
+        uploads.remove(f"{prefix.rstrip('/')}/t.xlsx")
+    sp.run(job, **DURABLE)
+    assert len(pd.read_excel(io.BytesIO(bucket.get("t.xlsx")), engine="calamine")) == len(ROWS)
+
+
 def test_a_large_object_goes_up_in_blocks_and_only_whole(remote, monkeypatch):
     data = random.Random(1).randbytes((8 << 20) + 1000)
     remote.put("large", b"old")

@@ -4,6 +4,7 @@ import posixpath
 import re
 import tempfile
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 from sp.errors import ConnectorError
@@ -16,6 +17,20 @@ from sp.stores.uploads import Exists, Source, Uploads, uploads_to
 
 #: How each store tells someone whom it knows that they may not list, as in a drop box.
 _MAY_NOT_LIST = re.compile(r"AccessDenied|this permission|storage\.objects\.list|Permission denied")
+
+
+def _visible(uploads: Uploads, prefix: str) -> set[str]:
+    try:
+        return {entry.key for entry in uploads.listed(prefix)}
+    except ConnectorError as error:
+        if not _MAY_NOT_LIST.search(str(error)):
+            raise
+        return set()
+
+
+def has_object(location: Location) -> bool:
+    with closing(uploads_to(location.store)) as uploads:
+        return location.key in _visible(uploads, location.key)
 
 
 class RemoteTarget(Target):
@@ -41,14 +56,8 @@ class RemoteTarget(Target):
 
     def reach(self) -> None:
         prefix = self._key.rstrip("/") or "part-"
-        try:
-            with self._contact.attempt():
-                found = self._uploads.listed(prefix)
-        except ConnectorError as error:
-            if not _MAY_NOT_LIST.search(str(error)):
-                raise
-            found = []
-        self._found = {entry.key for entry in found}
+        with self._contact.attempt():
+            self._found = _visible(self._uploads, prefix)
         self._uploads.tidy(prefix, self._key.__eq__)
 
     def is_folder(self) -> bool:
