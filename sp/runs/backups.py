@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from sp.engine.options import Options
-from sp.errors import PipelineError
+from sp.errors import CheckpointError, PipelineError
 from sp.storage.kept import fetching
 from sp.storage.kept.keeper import Keeper
 from sp.storage.kept.place import Place
@@ -30,6 +30,8 @@ def resume(options: Options, on_failure: ExitStack) -> Keeper:
     assert backup is not None and folder is not None
     if isinstance(backup, Path) and backup.is_relative_to(folder):
         raise PipelineError(f"backup= must be outside the checkpoint folder {folder}")
+    if isinstance(backup, Path):
+        _refuse_bare_mount_point(backup, folder)
     keeper = Keeper(Place(backup))
     on_failure.callback(keeper.place.close)
     if not options.fresh:
@@ -38,3 +40,14 @@ def resume(options: Options, on_failure: ExitStack) -> Keeper:
         log = logging.getLogger("sp")
         log.info("restored checkpoint %d from %s", index.checkpoint, keeper.place.name)
     return keeper
+
+
+def _refuse_bare_mount_point(backup: Path, folder: Path) -> None:
+    """Nothing else tells a share that is not mounted from a place that has had no backup yet."""
+    place = backup if backup.exists() else backup.parent
+    is_empty = place.is_dir() and not any(place.iterdir())
+    if is_empty and not (place.is_mount() or folder.is_relative_to(place)):
+        raise CheckpointError(
+            f"there is no backup at {backup}, and {place} is empty, as a mount point is while "
+            f"nothing is mounted. Mount it or, to begin a backup there, run: touch {place}/.keep"
+        )

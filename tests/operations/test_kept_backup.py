@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import sp
-from sp.stores.uploads import Uploads
+from sp.stores.uploads import FolderUploads, Source, Uploads
 from sp.testing.crashes import GAPS, Crash, kill
 from tests.operations.support import command, exported, keeper, start
 from tests.support import add, python, script
@@ -296,3 +296,27 @@ def test_a_glob_does_not_read_a_backup():
     assert pieces()
     run = sp.run(sp.read.from_file("**") | sp.write.to_variable("out"))
     assert run.variables["out"] == [b"A\n"]
+
+
+@pytest.mark.parametrize("backup", ["share", "share/kept"])
+def test_a_share_that_is_not_mounted_does_not_pass_for_a_first_start(backup):
+    os.mkdir("share")
+    with pytest.raises(sp.CheckpointError, match="share is empty, as a mount point is"):
+        start(keeper(), backup=backup)
+    assert not os.listdir("share")
+    Path("share/.keep").touch()
+    start(keeper(), backup=backup).stop()
+    assert list(Path(backup).glob("sp-index-*"))
+
+
+def test_nothing_is_written_under_a_share_that_is_unmounted_later(monkeypatch):
+    mounts = {"/", os.path.realpath("share")}
+    monkeypatch.setattr(os.path, "ismount", mounts.__contains__)
+    os.mkdir("share")
+    uploads = FolderUploads(Path("share/kept").resolve())
+    mounts.remove(os.path.realpath("share"))
+    with pytest.raises(sp.Unavailable, match="share is no longer mounted"):
+        uploads.put("piece", Source.of(b"x"), replace=True)
+    with pytest.raises(sp.Unavailable):
+        uploads.listed("")
+    assert not os.listdir("share")

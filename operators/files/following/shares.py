@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from sp.disk import mount_point
 from sp.errors import ConnectorError, Unavailable
 from sp.operators.files.fingerprint import Trail, starts_with
 from sp.operators.files.walking import status_of
@@ -46,10 +47,7 @@ class Mounts:
         for point in self._points:
             if not os.path.ismount(point):
                 raise Lost(f"{point} is no longer mounted")
-        for path in self._folders:
-            while not os.path.ismount(path):
-                path = os.path.dirname(path)
-            self._points.add(path)
+        self._points.update(map(mount_point, self._folders))
 
 
 def check_same_file(path: str, other: str) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from sp.disk import sync_file, sync_folder
-from sp.errors import ConnectorError
+from sp.disk import mount_point, sync_file, sync_folder
+from sp.errors import ConnectorError, Unavailable
 from sp.stores.store import Entry, Store
 from sp.stores.uploads.base import ByRenaming, Source
 from sp.stores.url import Url
@@ -16,7 +16,12 @@ from sp.stores.url import Url
 class _Folder(Store):
     def __init__(self, root: Path) -> None:
         super().__init__(Url("file", "", ""), {}, ())
-        self.root = root
+        self.root, self._mount = root, mount_point(str(root))
+
+    def check_mounted(self) -> None:
+        """What is under a mount point would pass for the share, emptied."""
+        if not os.path.ismount(self._mount):
+            raise Unavailable(f"{self._mount} is no longer mounted")
 
     def name_of(self, key: str) -> str:
         return self.path_of(key)
@@ -28,6 +33,7 @@ class _Folder(Store):
         return None
 
     def entries(self, prefix: str, deep: bool) -> Iterator[Entry]:
+        self.check_mounted()
         if not self.root.parent.is_dir():  # As when a share is not mounted.
             raise ConnectorError(f"there is no folder {self.root.parent}")
         folder = prefix[: prefix.rfind("/") + 1]
@@ -49,10 +55,11 @@ class FolderUploads(ByRenaming):
     """Keys are at most one folder deep in `root`, whose parent must exist."""
 
     def __init__(self, root: Path) -> None:
-        super().__init__(_Folder(root))
-        self._root = root
+        self._root, self._folder = root, _Folder(root)
+        super().__init__(self._folder)
 
     def send(self, key: str, source: Source, replace: bool, private: bool) -> None:
+        self._folder.check_mounted()
         path, draft = self._root / key, self._root / self.draft_of(key)
         for folder in (self._root, path.parent):
             if not folder.exists():
