@@ -64,7 +64,7 @@ def _matches(pattern: str, may_be_empty: bool) -> list[str]:
     if os.path.isdir(pattern):
         inside = os.path.join(pattern, "*")
         raise ConnectorError(f"{pattern} is a folder; to read the files in it, give {inside!r}")
-    if os.path.exists(pattern):
+    if os.path.exists(pattern) and not os.path.isfile(pattern):  # It may have just come.
         raise ConnectorError(f"{pattern} is not a regular file; read it with from_iterable")
     matches = files_among(expand(pattern))
     is_glob = glob.escape(pattern) != pattern

@@ -3,12 +3,14 @@
 import io
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import chain, count
 from logging import Logger
 from typing import Any, NamedTuple, NotRequired, TypedDict
 from zlib import crc32
 
+from sp.errors import ConnectorError
+from sp.operators.files.birth import born
 from sp.operators.files.fingerprint import CHECKED, WINDOW, Mark, Trail, checksum_of, starts_with
 from sp.operators.files.paths import explained
 from sp.operators.files.volume import Status, Volume
@@ -95,8 +97,13 @@ class Strays:
                 self._by_head.setdefault((min(size, WINDOW), head), []).append((name, position))
         self._head_sizes = {size for size, _ in self._by_head}
 
-    def claim(self, path: str, own: Position | None) -> tuple[str, Position] | None:
-        """The name under which most of this file was read, if it is another, and how far."""
+    def claim(
+        self, path: str, own: Position | None, likely: Container[str] = ()
+    ) -> tuple[str, Position] | None:
+        """The name under which most of this file was read, if it is another, and how far.
+
+        For a `likely` name, content alone is proof.
+        """
         volume = self._volume
         # An object cannot be renamed, and a copy of one is new input.
         if not self._by_head or volume.is_whole(path) or (own and is_done(volume, path, own)):
@@ -107,21 +114,33 @@ class Strays:
             for name, position in sorted(chain(*alike), key=lambda entry: -entry[1]["mark"][0]):
                 number, mark = position["number"], position["mark"]
                 free = (own is None or mark[0] > own["mark"][0]) and number not in self._taken
-                if free and may_be_renamed(name, position, path, status) and holds(file, position):
+                fits = free and holds(file, position)
+                if fits and (name in likely or was_renamed(name, position, path, status)):
                     self._taken.add(number)
                     return name, position
         return None
 
 
-def may_be_renamed(old: str, position: Position, new: str, status: Status) -> bool:
-    """Content alone does not tell: today's small file may well begin as yesterday's did."""
+def was_renamed(old: str, position: Position, new: str, status: Status) -> bool:
+    """Of a file that begins with all that was read: today's may well begin as yesterday's did."""
     now, before = Stamp.of(status), Stamp(*position["stamp"])
     same_inode = now.inode == before.inode
     if now.modified == before.modified or (same_inode and position["mark"][0] >= WINDOW):
         return True
     if same_inode and old.startswith(new) and _UNFINISHED.fullmatch(old, len(new)):
         return True
-    return old != new and is_named_after(old, new)
+    if old != new and is_named_after(old, new):
+        return True
+    if same_inode and (made := born(new)) is not None:
+        return made <= (before.changed or before.modified)
+    if same_inode and old != new:
+        raise ConnectorError(
+            f"{new} has the inode of {old}, which has gone, and begins with the "
+            f"{position['mark'][0]} bytes that were read of that. Its file system does not say "
+            f"whether it is the same file. If it is, rename it to {old}.1 or back; if it is a new "
+            "one, put a copy of it in its place"
+        )
+    return False
 
 
 def is_named_after(old: str, new: str) -> bool:

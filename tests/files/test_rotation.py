@@ -76,6 +76,33 @@ def test_a_file_that_takes_its_name_once_it_is_complete_is_read_once(clock, draf
     assert following.after(100) == ["B"]
 
 
+@pytest.mark.parametrize("pattern", ["app.log", "*.log"])
+def test_a_small_file_that_grows_and_takes_any_name_while_down_is_read_on(clock, pattern):
+    following = follow(clock, pattern)
+    later = partial(os.utime, "x.log", (2e9, 2e9))
+    following.unseen(log("C\n"), partial(os.rename, "app.log", "x.log"), later, down=True)
+    assert following.after(100) == ["C"]
+
+
+@pytest.mark.parametrize(("made", "read"), [(1, ["C"]), (2**62, ["A", "B", "C"]), (None, None)])
+def test_the_time_of_creation_tells_a_renamed_file_from_one_with_its_inode(monkeypatch, made, read):
+    def start():
+        lines = sp.read.from_file("*.log", "text") | sp.write.to_variable("out")
+        return sp.run(lines, checkpoint="ck").variables["out"]
+
+    monkeypatch.setattr("sp.operators.files.positions.born", lambda path: made)
+    save("app.log", "A\nB\n")
+    start()
+    append("app.log", "C\n")
+    os.rename("app.log", "x.log")
+    os.utime("x.log", (1, 1))
+    if read is None:
+        with pytest.raises(sp.ConnectorError, match=r"x\.log has the inode of .*app\.log"):
+            start()
+        os.rename("x.log", "app.log")
+    assert start() == (read or ["C"])
+
+
 def test_a_file_that_is_deleted_and_comes_again_is_new_input(clock):
     following = follow(clock)
     os.remove("app.log")

@@ -91,10 +91,12 @@ def _separators(path: str) -> Iterator[int]:
 
 def _as_glob(pattern: str) -> str:
     pattern = os.path.expanduser(pattern)
-    if os.path.isdir(pattern):
+    try:
+        mode = os.stat(pattern).st_mode  # Only once, since rotation may come between two looks.
+    except OSError:
+        return pattern
+    if stat.S_ISDIR(mode):
         return os.path.join(glob.escape(pattern), "*")
-    if os.path.isfile(pattern):  # Even if its name has [ or * in it.
-        return glob.escape(pattern)
-    if os.path.exists(pattern):
+    if not stat.S_ISREG(mode):
         raise ConnectorError(f"{pattern} is not a regular file; read it with from_iterable")
-    return pattern
+    return glob.escape(pattern)  # Even if its name has [ or * in it.

@@ -25,13 +25,16 @@ class Newcomers:
         #: Each file that is held back as a copy, as it is, and since when it has been so.
         self._copies: dict[str, tuple[Stamp, int]] = {}
 
-    def begin(self, found: Found, missing: Sequence[Followed], now: int) -> None:
-        self._found, self._now = found, now
+    def begin(self, found: Found, missing: Sequence[Followed], aside: list[str], now: int) -> None:
+        """`aside` are followed to a name outside the patterns, as on their way to a gzip."""
+        self._found, self._aside, self._now = found, aside, now
         self._missing = {file.path: file for file in missing}
         self._strays = Strays(((file.path, file.fingerprinted) for file in missing), self._volume)
         self._blank = {file.stamp.inode: file for file in missing if file.is_blank}
         self._unread = [file.path for file in self._blank.values() if file.is_draining]
         self._names = found.keys() | self._missing.keys()
+        rotated = (file.path for file in missing if file.rotated)
+        self._gone_aside = {path for path in rotated if not names.rotated_from(path, self._names)}
         self._truncated = {
             file.path: file
             for file in missing
@@ -54,6 +57,7 @@ class Newcomers:
         if any(is_named_after(old, path) for old in self._unread):
             return  # It could be a copy, which will show once something has been read.
         base, originals = names.rotated_from(path, self._names), names.originals(path)
+        originals += self._aside if base else ()
         try:
             is_new = self._is_new(path, base, originals)
         except EOFError:  # A gzip that is being written.
@@ -72,7 +76,7 @@ class Newcomers:
                 self._pass_over(path)
                 return False
             return self._has_settled(path)
-        if claimed := self._strays.claim(path, None):
+        if claimed := self._strays.claim(path, None, self._gone_aside if base else ()):
             file = self._roster.numbered(claimed[1]["number"])
             if not file.is_draining and self._is_in_place(path):
                 self._roster.found(file, path, self._found[path], self._now)

@@ -14,7 +14,7 @@ from sp.operators.files.following.newcomers import Newcomers
 from sp.operators.files.following.roster import Roster
 from sp.operators.files.following.shares import Mounts, check_same_file
 from sp.operators.files.paths import explained
-from sp.operators.files.positions import Stamp, may_be_renamed
+from sp.operators.files.positions import Stamp, was_renamed
 from sp.operators.files.volume import Volume
 from sp.operators.formats.framing import Framing
 
@@ -39,7 +39,8 @@ class Tracker:
         unknown = not_followed(found, {file.path for file in set(roster).difference(missing)})
         missing = self._without_renamed(missing, unknown, now)
         missing = self._without_replaced(missing, unknown, now)
-        self._newcomers.begin(found, missing, now)
+        aside = found.keys() - rotations.keys() - matched.keys()
+        self._newcomers.begin(found, missing, list(filter(roster.at, aside)), now)
         for file in missing:
             if file.present:
                 roster.lose(file)
@@ -94,8 +95,10 @@ def _stays(file: Followed, found: Found, now: int) -> bool:
 
 def _was_renamed(file: Followed, path: str, status: os.stat_result) -> bool:
     """An inode is given to a new file as soon as the old one is deleted and closed."""
-    is_likely = not file.is_blank and may_be_renamed(file.path, file.position, path, status)
-    return (is_likely or file.is_open_as(status)) and file.is_in(path, status)
+    if file.is_open_as(status):
+        return file.is_in(path, status)
+    has_content = not file.is_blank and file.is_in(path, status)
+    return has_content and was_renamed(file.path, file.position, path, status)
 
 
 def not_followed(found: Found, followed: set[str]) -> Found:
