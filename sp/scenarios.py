@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from sp import portable, tables
 from sp.errors import PipelineError
 
 if TYPE_CHECKING:
@@ -15,6 +19,8 @@ PLACEHOLDER = "{scenario}"
 #: The field that tells rows apart once their scenarios have come together.
 FIELD = "scenario"
 _PLAIN = re.compile(r"[\w+-]([\w+\-=,(). ]*[\w+\-=,()])?")
+_SCALARS = portable.ATOMS | {date, datetime, time, timedelta, Decimal}
+T = TypeVar("T")
 
 
 class Fork(NamedTuple):
@@ -51,3 +57,28 @@ def has_field(names: object) -> bool:
 
 def mixed_up(writer: Operator, why: str, fix: str) -> PipelineError:
     return PipelineError(f"{writer!r} would get the rows of every scenario, and {why}; {fix}")
+
+
+def own_copy(value: T) -> T:
+    """What one scenario may change in place, such as a model, without another seeing it."""
+    try:
+        return copy.deepcopy(value)
+    except Exception as error:
+        raise PipelineError(
+            f"each scenario needs its own copy of this {type(value).__name__}, and deepcopy "
+            f"refuses it ({error}); make it after the link or, if it is safe to share, give its "
+            "class a __deepcopy__ that returns self"
+        ) from error
+
+
+def own_batch(data: Any) -> Any:
+    """The fan-out to the scenarios has already copied plain records."""
+    is_fixed = tables.is_arrow(data) or tables.is_pykx(data)
+    return data if is_fixed or _is_plain(data) else own_copy(data)
+
+
+def _is_plain(value: Any) -> bool:
+    if not isinstance(value, dict | list | tuple):
+        return type(value) in _SCALARS
+    items = value.values() if isinstance(value, dict) else value
+    return _SCALARS.issuperset(map(type, items)) or all(map(_is_plain, items))

@@ -10,6 +10,7 @@ from sp.operators.functions.base import function_name
 from sp.operators.workflows import fingerprint
 from sp.operators.workflows.data_object import DataObject
 from sp.operators.workflows.gathering_step import GatheringStep
+from sp.scenarios import own_copy
 
 
 class Node(GatheringStep):
@@ -38,7 +39,8 @@ class Node(GatheringStep):
 
     def open(self, ctx: StepContext) -> None:
         # What an object sets on itself must not reach another run, or another scenario.
-        self._function = copy.copy(self.work).run if hasattr(self.work, "run") else self.work
+        copied = copy.copy if ctx.scenario is None else own_copy
+        self._function = copied(self.work).run if hasattr(self.work, "run") else self.work
         super().open(ctx)
 
     def call(self, data: DataObject) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from sp import batches
 from sp.context import ABSENT
 from sp.operators.workflows.shelf import Columns, Stored
+from sp.scenarios import own_copy
 
 DATA = "data"
 #: The output that carries parcels. Only nodes and tools are wired to it.
@@ -30,6 +31,12 @@ class Cell:
         if self._value is ABSENT and self._load:
             self._value, self._load = self._load(), None
         return self._value
+
+    def __deepcopy__(self, memo: object) -> "Cell":
+        """A scenario's own, whose value is copied only if it is asked for."""
+        cell = Cell(ABSENT, self.rows, lambda: own_copy(self.value))
+        cell.stored, cell.columns = self.stored, self.columns
+        return cell
 
 
 Cells = dict[str, Cell]

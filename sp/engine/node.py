@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
-from sp import batches, tables
+from sp import batches
 from sp.context import Emit, Metadata
 from sp.engine import manifest, withdrawal
 from sp.engine.graph import Vertex
 from sp.engine.sampling import Quota, Sample
 from sp.pipeline import Operator
 from sp.report import Counts
+from sp.scenarios import own_batch
 from sp.storage.slots import Slots
 
 if TYPE_CHECKING:
@@ -148,10 +149,7 @@ class Node(Generic[Kind]):
             return receive
         if self.inputs[index].source.scenario == scenario:
             return lambda data, md: receive(data, {**md, "scenario": scenario})
-        # A clone shares the columns, and keeps a change in place from the other scenarios.
-        return lambda data, md: receive(
-            data.clone() if tables.is_polars(data) else data, {**md, "scenario": scenario}
-        )
+        return lambda data, md: receive(own_batch(data), {**md, "scenario": scenario})
 
     def work(self) -> bool:
         """Do a slice of what waits between batches, and say whether there was any."""

@@ -351,3 +351,46 @@ def test_a_stray_space_in_the_table_does_not_split_a_scenario():
     cases = [{"scenario": "s", "alternative": "x"}, {"scenario": "s ", "alternative": "y"}]
     rows = sp.read.from_iterable([{"alternative": each, "k": 1} for each in "xy"])
     assert (rows | sp.link(scenarios=cases, key="k")).fetch().rows() == [("s", "y", 1)]
+
+
+class Model:
+    def __init__(self):
+        self.seen = []
+
+    def fit(self, scenario):
+        self.seen.append(scenario)
+        return {"seen": "+".join(self.seen)}
+
+
+class Trainer:
+    def __init__(self):
+        self.model = Model()
+
+    def run(self, data):
+        return [self.model.fit(data.md["scenario"])]
+
+
+def fitting(name):
+    return sp.node(lambda data: [data.get(name).fit(data.md["scenario"])], name="fit")
+
+
+@pytest.mark.parametrize("checkpoint", [None, "state"])
+@pytest.mark.parametrize("way", ["link", "side", "record", "attribute"])
+def test_a_model_that_one_scenario_changes_stays_its_own(way, checkpoint):
+    model, fork = sp.node(lambda data: Model(), name="model"), sp.link(scenarios=["a", "b", "c"])
+    fit = sp.each(lambda md, row: row["model"].fit(md["scenario"]), params=["metadata", "data"])
+    fitted = {
+        "link": model | fork | fitting("model"),
+        "side": read() | fork | sp.gather(model) | fitting("model"),
+        "record": read([{"model": Model()}]) | fork | fit,
+        "attribute": read() | fork | sp.node(Trainer()),
+    }[way]
+    rows = sp.run(fitted | sp.write.to_variable("out"), checkpoint=checkpoint).variables["out"]
+    assert sorted(row["seen"] for row in rows) == ["a", "b", "c"]
+
+
+def test_what_cannot_be_copied_for_each_scenario_is_refused():
+    once = sp.node(lambda data: (n for n in range(3)), name="numbers")
+    total = sp.node(lambda data: [{"sum": sum(data.get("numbers"))}])
+    with pytest.raises(sp.PipelineError, match="its own copy of this generator"):
+        (once | sp.link(scenarios=["a", "b"]) | total).fetch()
