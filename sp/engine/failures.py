@@ -39,9 +39,8 @@ class Failures:
         position = self.position(node, data, md, index)
         failed = data if index is None else batches.take(data, [index])
         # Published input may fail long after its publisher has gone, as when a timer releases it.
-        is_published = engine.publishing or all(
-            r.callback or r.journaled for r in readers(node.vertex.readers)
-        )
+        published = [bool(r.callback or r.journaled) for r in readers(node.vertex.readers)]
+        is_published = engine.publishing or set(published) == {True}
         goes_on = self._on_error == "dead_letter" or (is_published and not self._on_error)
         if not goes_on or isinstance(error, CheckpointError):
             self.halt_at(node, error, position, failed)

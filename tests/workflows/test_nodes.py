@@ -207,15 +207,17 @@ def test_looks_plans_and_test_runs():
     assert sp.run(total | sp.node(only), test=True, test_rows=4).samples["total"] == [{"sum": 4}]
 
 
-def test_each_scenario_has_its_own_call_and_shares_an_unforked_model():
+def test_each_scenario_has_its_own_call_and_its_own_copy_of_an_unforked_model():
     model = Model()
+    model.weight = 3
     cases = numbers() | sp.link(scenarios=["low", "high"])
 
     def judge(data):
-        return {"case": data.md["scenario"], "same": data.get("model") is model}
+        data.get("model").weight += 1
+        return {"case": data.md["scenario"], "weight": data.get("model").weight}
 
     found = (sp.gather(cases, model=sp.node(lambda data: model)) | sp.node(judge)).fetch()
-    assert sorted(found.select("case", "same").rows()) == [("high", True), ("low", True)]
+    assert sorted(found.select("case", "weight").rows()) == [("high", 4), ("low", 4)]
 
 
 @pytest.mark.parametrize(
@@ -234,3 +236,8 @@ def test_each_scenario_has_its_own_call_and_shares_an_unforked_model():
 def test_mistakes_are_refused(mistake, message):
     with pytest.raises(sp.PipelineError, match=message):
         mistake()
+
+
+def test_a_failure_after_a_node_with_no_reader_stops_the_run():
+    with pytest.raises(ZeroDivisionError):
+        (sp.node(lambda data: [1, 0]) | sp.each(lambda n: 1 / n)).fetch()
