@@ -62,6 +62,7 @@ class Receipts:
 
     def expire(self, now: int) -> None:
         """Before a checkpoint. Drops more than came, but a long backlog only bit by bit."""
+        self._slots.age()  # Few are asked for again, so they would only fill the cache.
         allowance = _LEAST_SWEEP + 2 * sum(map(len, self._new.values()))
         while allowance > 0 and (timer := self._expiry.pop(now)):
             allowance -= len(timer[2])

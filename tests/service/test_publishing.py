@@ -294,6 +294,16 @@ def test_keys_expire_and_leave_nothing_behind(web, clock):
     assert run.engine.folder.store.scan(b"\0\0\2", b"\0\1", 1) == []
 
 
+def test_old_keys_are_on_disk_and_not_in_memory(web):
+    run = start()
+    for number in range(8):
+        post(web, b"1", idempotency_key=str(number))
+        run.checkpoint()
+    slots = run.engine.requests.receipts._slots
+    assert len({**slots._young, **slots._old, **slots.settled}) <= 2
+    assert post(web, b"1", idempotency_key="0").json() == 1
+
+
 @pytest.mark.parametrize(
     "headers", [{"idempotency_key": "k" * 256}, {"idempotency_key": "k", "idempotency_keep": "1d"}]
 )
