@@ -66,6 +66,8 @@ class Operator(Chainable):
     name: str | None = None
     #: The function, path or topic that an unnamed operator is named after.
     subject: str = ""
+    #: That function itself, if the step's state means what the function takes it to.
+    named_after: Callable[..., Any] | None = None
     #: The named outputs besides the main one.
     outputs: tuple[str, ...] = ()
     #: Whether a checkpoint holds anything for this operator, so that its name must be stable.

@@ -67,8 +67,8 @@ def drop(step: str) -> Change:
 def keep(step: str) -> Change:
     """Keep a step's state although its key or time field is now called something else.
 
-    Also when a window has lost an aggregate, and among steps that hold only your own state, as when
-    a `map` becomes a `scan`.
+    Also when a window has lost an aggregate, when a lambda was edited, and among steps that hold
+    only your own state, as when a `map` becomes a `scan`.
     """
     return Change("keep", step)
 

@@ -35,6 +35,7 @@ class FunctionStep(Step):
         if not callable(function):
             raise PipelineError(f"sp.{self.kind} takes a function, not {function!r}")
         self.function, self.subject = function, function_name(function)
+        self.named_after = function
         self.initial, self.pickle_state = options.get("state"), bool(options.get("pickle"))
         ttl, params = options.get("ttl"), options.get("params")
         self.ttl = None if ttl is None else units.nanoseconds(ttl, "ttl")

@@ -1,5 +1,6 @@
 """The record that every checkpoint rewrites, and the check that a pipeline still fits it."""
 
+import re
 from collections.abc import Iterable
 from itertools import count
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from sp import portable
 from sp.engine import latecomers
 from sp.engine.graph import Vertex
+from sp.engine.naming import lambda_of
 from sp.errors import StateError
 from sp.protocols import Reader
 from sp.storage.store import Store, after
@@ -20,7 +22,8 @@ LOOSE = b"\0\0\4"
 WAYS_OUT = (
     'Undo the change, or say what is to become of the state, as in sp.run(..., upgrades={"v2": '
     'sp.upgrade.rename("old", "new")}): rename moves it to a new name, drop discards it, keep '
-    "accepts a renamed key or time field or a removed aggregate, and migrate rewrites its values. "
+    "accepts a renamed key or time field, a removed aggregate or an edited lambda, and migrate "
+    "rewrites its values. "
     "`sp check` tries that out. fresh=True (--fresh) discards all state."
 )
 
@@ -119,6 +122,7 @@ def _describe(vertex: Vertex) -> Entry:
         "shape": shape,
         "extensible": [o for o in vertex.operator.extensible if isinstance(shape.get(o), list)],
         "defines": latecomers.definition(vertex),
+        "lambda": lambda_of(vertex),
         "stateful": vertex.operator.stateful,
         "callback": vertex.operator.callback if isinstance(vertex.operator, Reader) else None,
     }
@@ -132,6 +136,13 @@ def _differences(name: str, saved: Entry, present: Entry | None) -> list[str]:
         return [f"{name!r} has the state of a {saved['kind']}, but is now a {present['kind']}"]
     if saved["stateful"] and not present["stateful"]:
         return [f"{name!r} has state, but no longer keeps any"]
+    before, plain = saved.get("lambda", {}), re.sub(r"\[[^[]*\]$", "", name)
+    if any(before.get(python, code) != code for python, code in present["lambda"].items()):
+        return [
+            f"{name!r} has the state of a lambda with other code. If that was only edited, give "
+            f"the step name={plain!r}: it then keeps "
+            "its state through any edit"
+        ]
     old, new = saved["shape"], present["shape"]
     return [
         f"{name!r} has state for {option}={old.get(option)!r}, but now has {new.get(option)!r}"

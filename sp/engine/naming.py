@@ -1,6 +1,11 @@
 """Unique names. State belongs to a name, so one that holds any never depends on position."""
 
+import sys
 from collections import Counter
+from functools import partial
+from types import CodeType
+from typing import Any
+from zlib import crc32
 
 from sp.engine.graph import Vertex
 from sp.errors import PipelineError
@@ -42,3 +47,20 @@ def _tell_apart(stateful: list[Vertex], taken: set[str]) -> None:
 def _clashing(vertices: list[Vertex], taken: set[str]) -> list[Vertex]:
     uses = Counter(vertex.name for vertex in vertices)
     return [vertex for vertex in vertices if uses[vertex.name] > 1 or vertex.name in taken]
+
+
+def lambda_of(vertex: Vertex) -> dict[str, int]:
+    """All lambdas have one name, so only code tells them apart. Each Python compiles its own."""
+    function = vertex.operator.named_after
+    while isinstance(function, partial):
+        function = function.func
+    if vertex.operator.name or getattr(function, "__name__", None) != "<lambda>":
+        return {}
+    return {sys.version.split()[0]: crc32(_spelled(getattr(function, "__code__", None)).encode())}
+
+
+def _spelled(value: Any) -> str:
+    """Without line numbers or the names of parameters, and alike in every process."""
+    if isinstance(value, CodeType):
+        return f"{value.co_code!r} {value.co_names} {list(map(_spelled, value.co_consts))}"
+    return str(sorted(map(_spelled, value))) if isinstance(value, frozenset) else repr(value)

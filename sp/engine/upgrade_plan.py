@@ -105,6 +105,8 @@ class Plan:
             letters["renames"].append((letters["next"], change.step, change.new_name, label))
         if change.action == "rename" and change.step in self._gone_callbacks:
             self._rename_callback(change.step, str(change.new_name))
+        if change.action in ("keep", "migrate"):
+            self._steps.get(change.step, {}).pop("lambda", None)
         if (entry := self._steps.get(change.step)) is None:
             self._refuse_unknown(change)
         elif change.action == "rename":

@@ -84,3 +84,20 @@ def test_a_step_cannot_quietly_give_up_its_state():
     count_twice(sp.map(lambda op, md, _: sp.state.set(op, md, 1), state=0, name="x"))
     with pytest.raises(sp.StateError, match="'x' has state, but no longer keeps any"):
         served(sp.map(len, name="x"), checkpoint="state")
+
+
+def test_another_lambda_does_not_inherit_state_and_an_edited_one_can_keep_it():
+    def after_one_more(function, name=None, **options):
+        with served(sp.accumulate(function, 0, name=name), checkpoint="state", **options) as run:
+            run.publish("in", 5)
+        return run.variables["out"]
+
+    assert after_one_more(lambda md, n, total: total + n) == [5]
+    assert after_one_more(lambda _, value, so_far: so_far + value) == [10]
+    with pytest.raises(sp.StateError, match=r"other code.*name='accumulate\(<lambda>\)'"):
+        after_one_more(lambda md, n, total: total * n)
+    kept = {"v2": sp.upgrade.keep("accumulate(<lambda>)")}
+    assert after_one_more(lambda md, n, total: total * n, upgrades=kept) == [50]
+    with pytest.raises(sp.StateError, match="other code"):
+        after_one_more(lambda md, n, total: total - n, upgrades=kept)
+    assert after_one_more(lambda md, n, total: total - n, "accumulate(<lambda>)") == [45]
