@@ -1,48 +1,67 @@
-"""The batches that came before a node's other inputs were ready, in their order."""
+"""Batches that wait, in order: by reference, and encoded only for a checkpoint or for room."""
 
 from typing import Any
 
-from sp.context import OWN, Metadata, StepContext
-from sp.operators.workflows.shelf import Shelf
+from sp.context import OWN, Buffers, Metadata, StepContext, without_offsets
+from sp.errors import StateError
 
-#: With no folder, so many wait as they are. Further ones spill with the rest of the state.
-_IN_MEMORY = 64
+MOST_BYTES = 64 << 20
+
+
+def keep(buffers: Buffers, place: int, value: Any) -> None:
+    """Portably if it can be, but what goes round a loop is often a model."""
+    try:
+        buffers.put(OWN, place, value)
+    except StateError:
+        buffers.put(OWN, place, value, pickle=True)
 
 
 class Backlog:
-    def __init__(self, ctx: StepContext, shelf: Shelf) -> None:
-        self._ctx, self._shelf = ctx, shelf
-        self._saved, self._in_memory = ctx.buffers("backlog"), dict[int, Any]()
-        self._ends = ctx.slots("backlog ends", initial=(0, 0))
-        self._first, self._next = self._ends.get(OWN)
-        if not self:
-            self._ends.delete(OWN)
+    def __init__(self, ctx: StepContext, scope: str = "waiting", pickle: bool = False) -> None:
+        self._counts, self._stored, self._pickle = ctx.counts, ctx.buffers(scope), pickle
+        #: The place of the first batch, and the one after the last.
+        self._ends: list[int] = ctx.notes.setdefault(scope, [0, 0])
+        self._live: dict[int, tuple[Any, Metadata, int, int]] = {}
+        self._unsaved: dict[int, None] = {}
+        self._size = 0
 
     def __bool__(self) -> bool:
-        return bool(self._first < self._next)
+        return self._ends[0] < self._ends[1]
 
-    def append(self, index: int, values: dict[str, Any], md: Metadata, rows: int) -> None:
-        number, entry = self._next, (index, values, md, rows)
-        if self._ctx.durable or len(self._in_memory) >= _IN_MEMORY:
-            recipe = self._shelf.save(("backlog", number), entry, "a batch that has to wait")
-            self._saved.put(OWN, number, recipe)
+    def push(self, data: Any, md: Metadata, rows: int, size: int = 0) -> None:
+        """`size` is how much of `MOST_BYTES` it takes."""
+        place = self._ends[1]
+        if self._size > MOST_BYTES:
+            self._store(place, data, md, rows)
         else:
-            self._in_memory[number] = entry
-        self._next += 1
-        self._ends.set(OWN, (self._first, self._next))
-        self._ctx.counts.held += rows
+            self._live[place], self._unsaved[place] = (data, md, rows, size), None
+            self._size += size
+        self._ends[1] += 1
+        self._counts.held += rows
 
-    def pop(self) -> tuple[int, dict[str, Any], Metadata]:
-        number = self._first
-        if (entry := self._in_memory.pop(number, None)) is None:
-            entry = self._shelf.load(("backlog", number), self._saved.get(OWN, number))
-            self._saved.delete(OWN, number)
-            self._shelf.drop(("backlog", number))
-        self._first += 1
-        if self:
-            self._ends.set(OWN, (self._first, self._next))
+    def pop(self) -> tuple[Any, Metadata]:
+        place = self._ends[0]
+        if place in self._live:
+            data, md, rows, size = self._live.pop(place)
         else:
-            self._ends.delete(OWN)
-        index, values, md, rows = entry
-        self._ctx.counts.held -= rows
-        return index, values, md
+            (data, md, rows), size = self._stored.get(OWN, place), 0
+        if place in self._unsaved:
+            del self._unsaved[place]
+        else:
+            self._stored.delete(OWN, place)
+        self._ends[0] += 1
+        self._size -= size
+        self._counts.held -= rows
+        return data, md
+
+    def save(self) -> None:
+        for place in self._unsaved:
+            self._store(place, *self._live[place][:3])
+        self._unsaved.clear()
+
+    def _store(self, place: int, data: Any, md: Metadata, rows: int) -> None:
+        entry = data, without_offsets(md), rows
+        if self._pickle:
+            self._stored.put(OWN, place, entry, pickle=True)
+        else:
+            keep(self._stored, place, entry)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from sp.context import Metadata
+from sp.operators.workflows.backlog import Backlog
 from sp.operators.workflows.gathered import joined
-from sp.operators.workflows.loops.backlog import Backlog
 from sp.operators.workflows.parcel import DATA, Cell, Parcel, rows_in, values_of
 from sp.operators.workflows.repeatedly import Repeatedly
 from sp.operators.workflows.station import Station
@@ -20,9 +20,10 @@ class EachRound(Repeatedly):
         streams: set[int],
         stamped: Callable[[int, Metadata], Metadata],
         fingerprint: Callable[[], dict[str, str]],
+        appends: bool,
     ) -> None:
-        super().__init__(station, {0}, stamped, fingerprint)
-        self._branches, self._arrived = streams, Backlog(station.ctx, spills=False)
+        super().__init__(station, {0}, stamped, fingerprint, appends)
+        self._branches, self._arrived = streams, Backlog(station.ctx)
 
     def take(self, index: int, data: Any, md: Metadata) -> None:
         if isinstance(data, Parcel):
@@ -31,7 +32,7 @@ class EachRound(Repeatedly):
             values = values_of(cells)
         else:
             values = {self._station.sources[index].key or DATA: data}
-        self._arrived.push((index, values), md)
+        self._arrived.push((index, values), md, 1)
         self._ctx.call_again()
 
     def resume(self) -> None:
@@ -53,5 +54,6 @@ class EachRound(Repeatedly):
             inputs.pop(index, None)
 
     def on_checkpoint(self) -> None:
+        super().on_checkpoint()
         if self._ctx.durable:
             self._arrived.save()

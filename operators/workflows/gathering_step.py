@@ -107,7 +107,7 @@ class GatheringStep(Step, Retrievable):
         self._gathered = Gathered(ctx, self._station.shelf, ordinary)
         self._calls: Once | Repeatedly = (
             (EachRound if self._rejoins else Repeatedly)(
-                self._station, self._streams, self._stamped, self.fingerprint
+                self._station, self._streams, self._stamped, self.fingerprint, self._appends
             )
             if self._streams
             else Once(self._station, self.fingerprint, self._appends)

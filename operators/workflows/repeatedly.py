@@ -5,10 +5,13 @@ from typing import Any
 
 from sp.context import ABSENT, Metadata, without_offsets
 from sp.errors import DataError, StateError
-from sp.operators.workflows.backlog import Backlog
+from sp.operators.workflows.backlog import MOST_BYTES, Backlog
 from sp.operators.workflows.parcel import DATA, Cell, Cells, Parcel, rows_in, values_of
 from sp.operators.workflows.sources import never_added
 from sp.operators.workflows.station import Station
+
+#: A value's size cannot be told, so about 64 batches wait as they are, and further ones spill.
+_SIZE = MOST_BYTES // 64
 
 
 class Repeatedly:
@@ -18,10 +21,11 @@ class Repeatedly:
         streams: set[int],
         stamped: Callable[[int, Metadata], Metadata],
         fingerprint: Callable[[], dict[str, str]],
+        appends: bool,
     ) -> None:
-        self._station, self._ctx = station, station.ctx
+        self._station, self._ctx, self._appends = station, station.ctx, appends
         self._streams, self._stamped = streams, stamped
-        self._backlog = Backlog(station.ctx, station.shelf)
+        self._backlog = Backlog(station.ctx, "backlog", pickle=True)
         self._saved_latest, self._unsaved = station.ctx.slots("latest"), set[int]()
         self._keys: set[str] | None = None
         is_judged = self._ctx.durable and all(station.sources[i].is_bounded for i in streams)
@@ -48,7 +52,7 @@ class Repeatedly:
                 self._ctx.call_again()
                 return
         if self._backlog or not self._is_ready():
-            self._backlog.append(index, values_of(cells), md, rows_in(cells))
+            self._backlog.push((index, values_of(cells)), md, rows_in(cells), _SIZE)
         else:
             self._call(index, cells, md, is_input=not is_parcel)
 
@@ -64,8 +68,9 @@ class Repeatedly:
     def resume(self) -> None:
         if self._station.has_whole_inputs:
             self._station.release()
+            self._refuse_stale_output(self._editions())
         if self._backlog and self._is_ready():
-            index, values, md = self._backlog.pop()
+            (index, values), md = self._backlog.pop()
             self._call(index, _cells(values), md, is_input=False)
             self._ctx.call_again()
 
@@ -110,18 +115,20 @@ class Repeatedly:
             recipe = station.shelf.save(label, values_of(station.inputs[index]), what)
             self._saved_latest.set(index, recipe)
         self._unsaved.clear()
+        if self._ctx.durable:
+            self._backlog.save()
 
     def end(self) -> None:
         station, ctx = self._station, self._ctx
         absent = [each.name for i, each in enumerate(station.sources) if i not in station.inputs]
         while self._backlog and not (ctx.durable or ctx.is_terminated):
-            _, values, md = self._backlog.pop()
+            (_, values), md = self._backlog.pop()
             error = DataError(f"the run ended while this batch waited for data from {absent}")
             self._fail(error, _cells(values), md, is_input=False)
         if not (ctx.is_terminated or ctx.is_cut_short):
             if ctx.bounded:
                 self._check_keys()
-            self._remark_on_changes()
+            self._note_makings()
 
     def start(self) -> None:
         if self._code and (change := self._change(self._code)):
@@ -132,36 +139,43 @@ class Repeatedly:
                     f"{self._ctx.name!r} must run again, as {change} has changed, but {error}. "
                     "Undo the change, or start over with fresh=True"
                 ) from None
+            self._refuse_stale_output(self._code)
 
     def start_over(self, index: int) -> bool:
         self._ctx.notes.pop("made with", None)
         waiting = []
         while self._backlog:
-            if (entry := self._backlog.pop())[0] != index:
+            if (entry := self._backlog.pop())[0][0] != index:
                 waiting.append(entry)
-        for number, values, md in waiting:
-            self._backlog.append(number, values, md, rows_in(_cells(values)))
+        for (number, values), md in waiting:
+            self._backlog.push((number, values), md, rows_in(_cells(values)), _SIZE)
         return True
 
     def _change(self, now: dict[str, Any]) -> str | None:
         before = self._ctx.notes.get("made with", {})
         return next((part for part in before if now.get(part, before[part]) != before[part]), None)
 
-    def _remark_on_changes(self) -> None:
-        """Next to nodes that do run again, its earlier output could pass for up to date."""
-        if self._code is None:
-            return
-        ctx, after = self._ctx, self._fingerprint()
-        now: dict[str, Any] = {part: d for part, d in self._code.items() if after.get(part) == d}
-        now |= {f"its input {name!r}": edition for name, edition in self._station.editions.values()}
-        ctx.notes.setdefault("made with", now)
-        if change := self._change(now):
-            ctx.log.warning(
-                "%r is not called again on the batches of earlier starts, though %s has changed; "
-                "to redo them, give fresh=True",
-                ctx.name,
-                change,
+    def _refuse_stale_output(self, now: dict[str, Any]) -> None:
+        """Next to nodes that do run again, its earlier output would pass for up to date."""
+        ctx = self._ctx
+        if self._code is not None and not self._appends and (change := self._change(now)):
+            ctx.halt(
+                StateError(
+                    f"{ctx.name!r} must run again, as {change} has changed, but the batches of "
+                    "earlier starts cannot come again. To keep their output and go on with new "
+                    f"ones, give {ctx.name!r} appends=True. Or undo the change, or start over "
+                    "with fresh=True"
+                )
             )
+
+    def _editions(self) -> dict[str, Any]:
+        return {f"its input {name!r}": each for name, each in self._station.editions.values()}
+
+    def _note_makings(self) -> None:
+        if self._code is not None and (self._keys is not None or "made with" in self._ctx.notes):
+            after = self._fingerprint()
+            code = {part: each for part, each in self._code.items() if after.get(part) == each}
+            self._ctx.notes["made with"] = code | self._editions()
 
     def _check_keys(self) -> None:
         station, notes = self._station, self._ctx.notes

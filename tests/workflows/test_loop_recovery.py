@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import sp
-from sp.operators.workflows.loops import backlog
+from sp.operators.workflows import backlog
 from tests.processes import in_new_process
 from tests.support import served, stored_entries
 

@@ -99,6 +99,23 @@ def test_a_bill_of_materials_joins_a_table_from_the_loops_own_reader(per):
     assert per is None or found["top"].is_sorted()
 
 
+def thinning():
+    return sp.loop(double | sp.filter("n <> 12"), "n < 20", name="loop")
+
+
+@pytest.mark.parametrize("block", [4, 1000])
+def test_a_body_that_drops_rows_gives_one_order_at_any_batch_size(block, monkeypatch):
+    monkeypatch.setattr("sp.operators.workflows.loops.start.BLOCK_ROWS", block)
+    found = check(thinning(), numbered(1, 3, 11, 5, 2, 13, 7, 6, 9), batch_sizes=[1, 3, 9])
+    assert sorted(row["n"] for row in found) == [20, 22, 26, 28, 32, 32, 36]
+
+
+def test_a_body_that_drops_rows_keeps_the_order_of_a_stream():
+    with sp.run(sp.read.from_callback("in") | thinning() | sp.write.to_caller()):
+        found = sp.publish("in", numbered(1, 3, 11, 5))
+    assert [row["n"] for row in sp.batches.records(found)] == [32, 22, 20]
+
+
 def test_event_time_after_a_loop_that_may_reorder_is_refused():
     window, body = sp.window.tumbling("1s", "time"), double | sp.filter("n > 0")
     with pytest.raises(sp.PipelineError, match='per="row"'):

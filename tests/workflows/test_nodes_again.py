@@ -206,13 +206,26 @@ def test_a_loop_after_a_node_runs_again_for_a_new_table_or_body(is_first, caplog
     assert (start(3, 1), caplog.text) == (("9\n", "step"), "")
 
 
-def test_a_loop_after_a_reader_says_that_it_is_not_run_again(caplog):
-    def start(n):
-        return written(sp.read.from_iterable([0]) | sp.loop(source(n)))
+@pytest.mark.parametrize("edited", ["n", "its input"])
+def test_a_loop_after_a_reader_does_not_pass_old_output_off_as_new(edited):
+    def start(rows, edit, **options):
+        n, extra = (edit, 1) if edited == "n" else (1, edit)
+        table = sp.read.from_iterable(range(extra), name="table")
+        step = sp.node(
+            lambda data: [row + n * len(data.get("table")) for row in data.get(data.trigger)],
+            per_batch=True,
+            **options,
+        )
+        rows = sp.read.from_iterable(rows, name="rows")
+        looped = rows | sp.loop(sp.gather(table) | step)
+        sp.run(looped | sp.write.to_json("out"), checkpoint="state")
+        return Path("out").read_text().split()
 
-    assert (start(1), caplog.text) == (start(1), "")
-    start(3)
-    assert "'source' is not called again on the batches of earlier starts, though n" in caplog.text
+    assert start([10], 1) == start([10], 1) == ["11"]
+    with pytest.raises(sp.StateError, match=f"as {edited}.* has changed.*appends=True"):
+        start([10, 20], 3)
+    assert Path("out").read_text() == "11\n"
+    assert start([10, 20], 3, appends=True) == start([10, 20], 3) == ["11", "23"]
 
 
 @pytest.mark.parametrize(

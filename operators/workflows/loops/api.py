@@ -47,11 +47,13 @@ def loop(
     steps = steps_of(after(rows.as_pipeline, body), rows)
     # A node takes a bounded input whole, and a stream a batch at a time.
     if_bounded = per is None and (test.prefers_all_rows or any(map(_prefers_all_rows, steps)))
+    fixes_order = per is None and not if_bounded and test.is_of_rows and _changes_rows(steps)
     per = per or _usual_per(test, steps)
     end = End(test, max_rounds, per, steps, options.get("name"))
     start = Start(end.subject, end.name and f"{end.name}.start")
     start.stands_alone = start.own_partition = start.has_no_input = steps[0].stands_alone
     start.needs_all_rows, start.gathers_if_bounded = per == "input", if_bounded
+    start.fixes_order = fixes_order and per == "batch"
     if isinstance(body, Chainable):
         return start | body | end
     end.branching = body
@@ -89,6 +91,11 @@ def _condition(
 
 def _prefers_all_rows(step: Step) -> bool:
     return isinstance(step, GatheringStep) and not step.per_batch
+
+
+def _changes_rows(steps: list[Step]) -> bool:
+    """What a function of a whole batch gives may depend on batch edges in any case."""
+    return not all(step.one_for_one or step.kind in ("map", "node", "tool") for step in steps)
 
 
 def _usual_per(condition: Condition, steps: list[Step]) -> Per:

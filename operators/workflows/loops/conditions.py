@@ -19,6 +19,8 @@ class Condition:
     subject = ""
     #: For `.explain()`.
     wording = ""
+    #: The user's function, if it keeps state.
+    with_state: Function | None = None
     #: Whether it judges each row by itself.
     is_of_rows = False
     #: Whether it takes a bounded input whole, as a node does.
@@ -49,6 +51,7 @@ class OfFunction(Condition):
     def __init__(self, function: Function, options: Options, is_of_rows: bool) -> None:
         self._function = UsersFunction("loop", function, options, extra=("round",))
         self.subject, self.is_of_rows = self._function.subject, is_of_rows
+        self.with_state = function if self._function.stateful else None
         self.wording = f"while {self.subject} is true{' of the row' * is_of_rows}"
 
     def open(self, ctx: StepContext) -> None:

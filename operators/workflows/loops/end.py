@@ -9,7 +9,7 @@ from sp import batches
 from sp.context import ABSENT, OWN, Emit, Metadata, StepContext, without_offsets
 from sp.errors import DataError
 from sp.operators.time.keyed import since_last_partition
-from sp.operators.workflows.loops.backlog import keep
+from sp.operators.workflows.backlog import keep
 from sp.operators.workflows.loops.body import Branching, after
 from sp.operators.workflows.loops.conditions import Condition
 from sp.operators.workflows.loops.job import Job
@@ -30,6 +30,7 @@ class End(Step):
         super().__init__(name=name)
         self._condition, self._max_rounds, self._by_row = condition, max_rounds, per == "row"
         self.subject, self.stands_alone = condition.subject, body[-1].stands_alone
+        self.named_after = condition.with_state
         if condition.wording:
             self.repeats = f"{condition.wording}, for at most {max_rounds:,} rounds"
         self._keeps_offsets = all(step.keeps_order for step in body)
@@ -69,9 +70,12 @@ class End(Step):
         self.job: Job | None = saved and Job.loaded(saved)
         self._is_stored = saved is not None
 
-    def connect(self, send: Emit, park: Callable[[], None], may_go_on: Callable[[], bool]) -> None:
+    def connect(
+        self, send: Emit, park: Callable[[], None], may_go_on: Callable[[], bool], by_row: bool
+    ) -> None:
         """The start's output, its `call_again`, and its circuit's word on the next round."""
         self._send, self._park, self._may_go_on = send, park, may_go_on
+        self._by_row |= by_row
 
     def on_batch(self, data: Any, md: Metadata) -> None:
         if self.job is None:
