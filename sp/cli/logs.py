@@ -19,7 +19,8 @@ class JsonFormatter(logging.Formatter):
         }
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)
-        return hide(json.dumps(entry, default=str))
+        texts = {name: hide(entry[name]) for name in ("message", "exception") if name in entry}
+        return json.dumps(entry | texts, default=str)
 
 
 def _log_thread_failure(failure: threading.ExceptHookArgs) -> None:

@@ -11,6 +11,7 @@ from sp.context import Metadata, without_offsets
 from sp.dead_letters import DeadLetter
 from sp.engine.graph import readers
 from sp.errors import CheckpointError, ConnectorError, DataError
+from sp.params import hide
 
 if TYPE_CHECKING:
     from sp.engine.core import Engine
@@ -45,7 +46,7 @@ class Failures:
         if not goes_on or isinstance(error, CheckpointError):
             self.halt_at(node, error, position, failed)
         node.counts.rejected += batches.count(failed)
-        letter = DeadLetter(node.name, f"{type(error).__name__}: {error}", failed, position)
+        letter = DeadLetter(node.name, hide(f"{type(error).__name__}: {error}"), failed, position)
         self._keep(node, letter, md, side, index is None)
         engine.hooks.error(error, node, failed)
         if engine.publishing and engine.raised is None:

@@ -16,6 +16,7 @@ from sp.engine import threads
 from sp.errors import PipelineError
 from sp.params import values
 from sp.params.values import DEFAULT, Given, Setting
+from sp.secrecy import remember
 from sp.suggestions import close_match
 
 _REQUIRED: Any = object()
@@ -154,4 +155,5 @@ def _noted(value: Any, secret: bool) -> Any:
         parts = value if isinstance(value, list | tuple | set | frozenset) else [value]
         for text in map(as_text, parts):
             values.secrets.update({text, repr(text)[1:-1], json.dumps(text)[1:-1]})
+        remember(values.secrets)
     return value

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sp.errors import PipelineError
@@ -19,11 +19,12 @@ _ever_declared: set[str] = set()
 
 
 def described(
-    pipelines: Iterable[Any], given: Mapping[str, Any] | None, interactive: bool
+    pipelines: Sequence[Any], given: Mapping[str, Any] | None, interactive: bool
 ) -> tuple[list[Any], dict[str, Any]]:
     """The pipelines, each function called, and the parameters that are not secret."""
     if not isinstance(given := {} if given is None else given, Mapping):
         raise PipelineError('params= must be a dict, as in params={"day": "2024-01-31"}')
+    is_all_new = all(map(callable, pipelines))
     token = values.scope.set(scope := Scope(given, []))
     try:
         pipelines = [_called(each) if callable(each) else each for each in pipelines]
@@ -34,7 +35,7 @@ def described(
     earlier = [
         setting
         for (name, site), setting in values.lasting.items()
-        if (name, None if interactive else site) not in again
+        if not (is_all_new and (name, None if interactive else site) in again)
     ]
     settings = earlier + scope.settings
     _ever_declared.update(names := {setting.name for setting in settings})

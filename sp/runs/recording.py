@@ -8,6 +8,7 @@ from typing import Any
 
 from sp.engine import manifest
 from sp.engine.core import Engine
+from sp.params.changes import as_texts
 from sp.runs import history
 from sp.storage.lock import Lock
 
@@ -22,8 +23,10 @@ class Recording:
         self._lock: Lock | None = None
         self.entry = history.Entry(engine.options.name, identity=engine.folder.identity)
         self.entry.before = self.before = self._totals()
-        if engine.options.fresh:
-            self.entry.details["fresh"] = True
+        options = engine.options
+        details: dict[str, Any] = {"params": as_texts(options.params), "version": options.version}
+        details |= {"stage": options.stage, "fresh": options.fresh}
+        self.entry.details = {name: detail for name, detail in details.items() if detail}
         try:
             self._begin()
         except OSError as error:

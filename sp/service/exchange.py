@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
+from sp.params import hide
+
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
@@ -32,7 +34,8 @@ class Refusal(Exception):
     """Becomes a response whose body holds `error` and the `details`."""
 
     def __init__(self, status: int, reason: object, headers: Headers = (), **details: Any) -> None:
-        self.status, self.headers, self.body = status, headers, {"error": str(reason), **details}
+        self.status, self.headers = status, headers
+        self.body = {"error": hide(str(reason)), **details}
 
 
 def try_later(status: int, reason: object) -> Refusal:

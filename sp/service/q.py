@@ -12,6 +12,7 @@ from typing import Any
 from sp.batches import SINGLES
 from sp.engine.requests import Answer
 from sp.errors import DataError, Error, Overloaded, RunError
+from sp.params import hide
 from sp.qipc import wire
 from sp.qipc.incoming import to_python
 from sp.qipc.outgoing import from_python
@@ -199,5 +200,5 @@ def _reason(error: Error | Refusal) -> str:
 
 
 def _error(reason: str) -> bytes:
-    text = reason[:1000].replace("\0", " ").encode("ascii", "backslashreplace")
+    text = hide(reason)[:1000].replace("\0", " ").encode("ascii", "backslashreplace")
     return wire.encode(wire.RESPONSE, K(ERROR, text))

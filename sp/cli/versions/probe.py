@@ -18,7 +18,8 @@ from sp.engine.latecomers import saved_in
 from sp.engine.options import Options
 from sp.errors import VersionError
 from sp.params import values
-from sp.runs import start
+from sp.runs import history, start
+from sp.storage.folder import LABEL
 from sp.versions import comparing, outputs
 from sp.versions.records import Move, Place
 from sp.versions.registry import Registry
@@ -100,7 +101,7 @@ class _Prober(start.Launcher):
     def _refuse_to_leave_state(self, staged: Staged, options: Options) -> None:
         before = staged.place.folder if staged.place else None
         if staged.place is None and not staged.suffix:
-            before = str(Path(".sp", options.name).resolve())  # As the plain script left it.
+            before = _left_by_the_script(options.name)
         problem = staged.state_left(before, options)
         is_chosen = self._request.checkpoint or not staged.place or before == str(options.folder)
         if not (problem or is_chosen) and before and has_state(Path(before)):
@@ -112,6 +113,14 @@ class _Prober(start.Launcher):
             raise VersionError(
                 f"{problem}. Keep that with --checkpoint, move the folder, or say --leave-state"
             )
+
+
+def _left_by_the_script(run_name: str) -> str:
+    """The default folder, or one nearby that was given to a run of that name."""
+    default = Path(".sp", run_name)
+    nearby = (found.parent for depth in ("*", "*/*") for found in Path().glob(f"{depth}/{LABEL}"))
+    own = (each for each in nearby if any(run.name == run_name for run in history.read(each)[:1]))
+    return str((default if has_state(default) else next(own, default)).resolve())
 
 
 def secret_refused(name: str) -> VersionError:
