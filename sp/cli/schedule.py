@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import islice
@@ -22,7 +23,9 @@ from sp.schedule.notifier import Notifier
 from sp.schedule.scheduler import Limits, Scheduler
 from sp.schedule.serving import serve
 from sp.schedule.timetable import Missed, Timetable
+from sp.suggestions import nearest
 
+log = logging.getLogger("sp")
 flag = partial(flags.flag, of="schedule")
 #: Flags that are of use only beside one of some others.
 _NEEDS = {
@@ -88,25 +91,30 @@ def _check_flags(given: dict[str, Any]) -> None:
 
 
 def _schedule(script: str, arguments: tuple[str, ...], given: dict[str, Any]) -> int:
-    choosing.found(script)
     zone, passed = calendars.zone_named(given["timezone"]), passing.typed(given)
     name = ".".join(filter(None, [_stem(script), given["name"]]))
     params = passed.pop("--param", [])
     folder = Path(".sp", f"{name}.schedule").resolve()
     job = Job(folder, zone, passing.as_words(passed), params, [script, *arguments], given["name"])
-    _check_run(job)
+    if _checked_flags(job)["test"]:  # Its runs write nothing, so they must not count as done.
+        job.folder = folder = folder.with_name(f"{folder.name}-test")
+    _check_params(script, params)
     notifier = partial(
         Notifier, name, zone, given["notify_email"], given["notify_smtp"], given["notify_webhook"]
     )
     if given["try_notify"]:
-        return 0 if notifier().send(memory.Notice(calendars.now(), "sends this as a trial")) else 1
+        trial = memory.Notice(
+            calendars.now().replace(microsecond=0), "trial", "Nothing has failed."
+        )
+        return 0 if notifier().send(trial) else 1
     if given["files"]:
         if placeholders.any_previous_in(params):
             raise click.UsageError("files arrive at no set times, so there is no previous one")
         settle = given["settle"] or "10s"
         arrivals = Arrivals(list(given["files"]), given["files_connection"], settle, zone)
         job.patterns = arrivals.local_patterns
-        return serve(Scheduler(arrivals, job, _limits(given), notifier()))
+        with closing(arrivals):
+            return serve(Scheduler(arrivals, job, _limits(given), notifier()))
     timetable = _timetable(given, zone, placeholders.any_in(params))
     if given["next"]:
         return _show_next(timetable, folder, given["next"])
@@ -119,12 +127,23 @@ def _stem(script: str) -> str:
     return path.stem if path.is_file() else path.name.removesuffix("@production")
 
 
-def _check_run(job: Job) -> None:
+def _checked_flags(job: Job) -> dict[str, Any]:
     """A slip in the flags of `sp run` shows now, not in the night. They also set up our log."""
     with run.make_context("sp run", job.words(memory.Turn(calendars.now()))) as parsed:
         logs.configure(parsed.params["log_format"] == "json", parsed.params["log_level"])
         if parsed.params["fresh"]:
-            logging.getLogger("sp").warning("with --fresh, every run discards all state")
+            log.warning("with --fresh, every run discards all state")
+        return parsed.params
+
+
+def _check_params(script: str, params: list[str]) -> None:
+    """Only a run can be sure, since a script may work out its parameters' names."""
+    found = choosing.found(script)
+    declared = [each.name for each in choosing.declared(*found)] if params else []
+    for name in (each.partition("=")[0] for each in params):
+        if name not in declared:
+            advice = nearest(name, declared)
+            log.warning("%s seems to have no parameter %r%s", script, name, advice or "")
 
 
 def _timetable(given: dict[str, Any], zone: ZoneInfo, is_dated: bool) -> Timetable:

@@ -127,11 +127,11 @@ def run_script(
     if ports:
         ports.close()
         errors += [ports.error] if ports.error else []
+    if launcher.scheduled:  # First, since nobody may be reading the output any more.
+        launcher.scheduled.report(status, errors, signals)
     display.close()
     for failure in errors:
         display.show_failure(failure)
-    if launcher.scheduled:
-        launcher.scheduled.report(status, errors, signals)
     return 1 if errors else status
 
 

@@ -18,6 +18,8 @@ from sp.upgrade import Change
 
 #: The options that name a field, and so can change while stored state keeps its meaning.
 _FIELDS = ("key", "time_column")
+#: The label of drops that a launcher makes at many starts. The folder keeps no record of them.
+ROUTINE = "\0routine"
 
 
 class Plan:
@@ -48,7 +50,10 @@ class Plan:
         self._refuse_other_history(history)
         is_new, checkpoint = not self._steps, saved["checkpoint"]
         for label, changes in declared.items():
-            if label not in history:
+            if label == ROUTINE:
+                for change in changes:
+                    self._apply_change(change, label)
+            elif label not in history:
                 history[label] = list(map(repr, changes)), None if is_new else checkpoint
                 if not is_new:
                     self._apply(label)

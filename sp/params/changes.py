@@ -7,6 +7,9 @@ from typing import Any
 
 from sp.errors import StateError
 
+#: The parameters that a schedule changes for each run, which is nothing to warn of.
+expected: frozenset[str] = frozenset()
+
 
 def as_texts(params: Mapping[str, Any]) -> dict[str, str]:
     if not params:
@@ -39,7 +42,7 @@ def mentioning_changes(
                 "them a name= to carry on, or give each value its own checkpoint folder."
             )
         raise
-    if changed:
+    if changed := "; ".join(between(before, {n: params[n] for n in params if n not in expected})):
         logging.getLogger("sp").warning(
             "%s. State and output carry on, and what has been read is not read again; "
             "fresh=True (--fresh) starts over",

@@ -61,7 +61,7 @@ class Arrivals:
         complete = {path: stamp for path, stamp in stamps.items() if path not in unfinished}
         return Turn(now().replace(microsecond=0), files=complete)
 
-    def close(self, memory: Memory, turn: Turn, succeeded: bool) -> None:
+    def conclude(self, memory: Memory, turn: Turn, succeeded: bool) -> None:
         self._tried = {} if succeeded else turn.files
         if succeeded:
             memory.files = turn.files
@@ -71,6 +71,9 @@ class Arrivals:
 
     def outlook(self, memory: Memory) -> str:
         return f"waiting for files at {self._inputs.subject}"
+
+    def close(self) -> None:
+        self._volume.close()
 
     def _look(self) -> set[str]:
         """Gives the files that have not been quiet for long enough."""

@@ -35,7 +35,7 @@ class Job:
         orders = Orders(
             str(self.folder),
             lock,
-            placeholders.any_in(self.params),
+            [each.partition("=")[0] for each in self.params if placeholders.any_in([each])],
             self.name,
             self.patterns,
         )

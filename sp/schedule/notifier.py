@@ -33,7 +33,7 @@ class Notifier:
     ) -> None:
         """Whatever can be known to be wrong is refused now, not at the first failure."""
         self._name, self._zone = name, zone
-        self._writers = [(f"the webhook {_label(each)}", _webhook(each)) for each in webhooks]
+        self._writers = list(map(_webhook, webhooks))
         if emails or smtp:
             self._writers.append(("the email", _email(emails, smtp)))
         #: A webhook's path is its secret.
@@ -121,13 +121,11 @@ def _email(addresses: Sequence[str], smtp: str | None) -> sp.Writer:
     )
 
 
-def _webhook(given: str) -> sp.Writer:
+def _webhook(given: str) -> tuple[str, sp.Writer]:
+    """How the log calls it, and its writer."""
     import_extra("httpx", "http")
     if "://" in given:  # The name keeps its path out of the log.
-        return sp.write.to_http(given, name="webhook", timeout="10s")
+        writer = sp.write.to_http(given, name="webhook", timeout="10s")
+        return f"the webhook at {urlsplit(given).hostname}", writer
     sp.connections.get(given, schemes=["http", "https"])
-    return sp.write.to_http(connection=given, name="webhook", timeout="10s")
-
-
-def _label(webhook: str) -> str:
-    return f"at {urlsplit(webhook).hostname}" if "://" in webhook else repr(webhook)
+    return f"the webhook {given!r}", sp.write.to_http(connection=given, timeout="10s")

@@ -15,8 +15,8 @@ class Orders(msgspec.Struct):
     folder: str
     #: The descriptor of the lock that shows the run to be live.
     lock: int
-    #: Whether a parameter has the run's time.
-    is_dated: bool
+    #: The parameters that have the run's time.
+    dated: list[str]
     #: That of `--name`, which sets its checkpoint folders apart.
     name: str | None
     #: The local files that the schedule watches.

@@ -13,8 +13,10 @@ import sp
 from sp.engine.graph import Vertex
 from sp.engine.latecomers import saved_in
 from sp.engine.options import Options
+from sp.engine.upgrade_plan import ROUTINE
 from sp.operators.files import paths
 from sp.operators.files.walking import status_of
+from sp.params import changes
 from sp.runs.start import RunOptions
 from sp.schedule import continuity, memory
 from sp.schedule.orders import Orders, Outcome
@@ -29,12 +31,13 @@ class Scheduled:
         self._uses: Counter[str | None] = Counter()
         sign(self._orders.lock, os.getpid())
         os.set_inheritable(self._orders.lock, False)
+        changes.expected = frozenset(self._orders.dated)
         running = memory.load(self._folder).running
         if self._orders.patterns and running:
             self._hide_all_but(running.turn.files)
 
     def wants_folder(self, graph: list[Vertex]) -> bool:
-        return continuity.carries_on(graph, self._orders.is_dated)
+        return continuity.carries_on(graph, bool(self._orders.dated))
 
     def with_own_folder(
         self, options: RunOptions, folder_of: Callable[[RunOptions], Path | None]
@@ -51,12 +54,12 @@ class Scheduled:
 
     def before_start(self, graph: list[Vertex], options: Options) -> None:
         """A reader is named after its path, so one whose path has the day is new each day."""
-        if not self._orders.is_dated or options.fresh:
+        if not self._orders.dated or options.fresh:
             return
         names = {vertex.name for vertex in graph if isinstance(vertex.operator, sp.Reader)}
         undated = set(map(_undated, names))
         if gone := [n for n in saved_in(options.folder).keys() - names if _undated(n) in undated]:
-            options.upgrades[f"scheduled {os.urandom(4).hex()}"] = list(map(sp.upgrade.drop, gone))
+            options.upgrades[ROUTINE] = list(map(sp.upgrade.drop, gone))
 
     def on_start(self, run: sp.Run) -> None:
         run.recording.note(scheduled=os.environ.get("SP_SCHEDULED_TIME"))

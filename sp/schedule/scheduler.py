@@ -33,7 +33,7 @@ class Trigger(Protocol):
 
     def due(self, memory: Memory) -> Turn | None: ...
 
-    def close(self, memory: Memory, turn: Turn, succeeded: bool) -> None: ...
+    def conclude(self, memory: Memory, turn: Turn, succeeded: bool) -> None: ...
 
     def pause(self, memory: Memory) -> float:
         """The seconds until `due` is worth asking again."""
@@ -196,7 +196,7 @@ class Scheduler:
     def _close(self, turn: Turn, notice: Notice) -> None:
         self.memory.last = notice
         if not self._is_foreign:
-            self._trigger.close(self.memory, turn, notice.event == "succeeded")
+            self._trigger.conclude(self.memory, turn, notice.event == "succeeded")
 
     def _notify(self, notice: Notice) -> None:
         self._notifier.post(self.memory.unsent, notice)

@@ -55,7 +55,7 @@ class Timetable:
             log.warning("missed, and left out by --missed %s: %s", self._missed, " to ".join(span))
         return Turn(time, calendar.before(time)) if time <= now() else None
 
-    def close(self, memory: Memory, turn: Turn, succeeded: bool) -> None:
+    def conclude(self, memory: Memory, turn: Turn, succeeded: bool) -> None:
         """A run that failed is not owed: the next one would wait behind it for ever."""
         memory.reached = turn.time
 

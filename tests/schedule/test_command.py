@@ -76,6 +76,13 @@ def test_a_slip_is_refused_before_anything_is_kept(start, words, message):
     assert not Path(".sp").exists()
 
 
+def test_test_runs_use_up_no_times_and_a_misspelt_parameter_is_named(start, caplog):
+    script("sp.param('day')")
+    start("app.py", "--every=1h", "--test", "--param", "dayy={date}")
+    assert [each.name for each in Path(".sp").iterdir()] == ["app.schedule-test"]
+    assert "no parameter 'dayy'" in caplog.text and "'day'" in caplog.text
+
+
 def test_a_trial_notification_says_whether_it_was_taken():
     with WebServer() as web:
         assert command("app.py", "--notify-webhook", web.url, "--try-notify").exit_code == 0
@@ -153,6 +160,7 @@ def test_kill_9_and_sigterm():
         try:
             read_until(second, "still going")
             Path("go1").touch()
+            assert "succeeded" in next(line for line in second.stderr if "the run for" in line)
             eventually(lambda: Path("calls").read_text() == "12")
             second.send_signal(signal.SIGTERM)
             read_until(second, "stopping the run")

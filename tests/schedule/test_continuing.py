@@ -12,7 +12,9 @@ import pytest
 import sp
 from sp.cli.display import Display
 from sp.cli.script import FlagLauncher
+from sp.engine import saved
 from sp.operators.files import paths
+from sp.params import changes
 from sp.runs import start
 from sp.schedule.calendars import now
 from sp.schedule.memory import Attempt, Memory, Turn
@@ -27,10 +29,11 @@ def scheduled(monkeypatch):
     """Starts what stands for a new process, and runs a script's pipelines in it."""
     Path("in").mkdir()
     monkeypatch.setattr(paths, "is_withheld", paths.is_withheld)
+    monkeypatch.setattr(changes, "expected", changes.expected)
     with open("lock", "w") as lock:
 
         def run(*pipelines, is_dated=False, name=None, patterns=(), **options):
-            orders = Orders(os.getcwd(), lock.fileno(), is_dated, name, patterns)
+            orders = Orders(os.getcwd(), lock.fileno(), ["day"] * is_dated, name, patterns)
             monkeypatch.setenv("SP_SCHEDULE_ORDERS", msgspec.json.encode(orders).decode())
             monkeypatch.setattr(start, "launcher", FlagLauncher({}, Display(True), False))
             return [sp.run(each, name="app", **options) for each in pipelines][-1]
@@ -118,12 +121,16 @@ def test_what_the_script_fetched_itself_is_new_each_time(scheduled):
     assert numbers() == [1, 2]
 
 
-def test_a_path_with_the_day_is_read_once_however_often_the_day_is_run(scheduled):
+def test_a_path_with_the_day_is_read_once_however_often_the_day_is_run(scheduled, caplog):
     for day in (1, 1, 2, 2):
         put(f"in/{day}.csv", 5)
         load = read.from_csv(f"in/{day}.csv") | write.to_database(URL, table="loaded")
-        scheduled(load, is_dated=True)
+        dated = lambda: (sp.param("day"), load)[1]  # noqa: B023, E731
+        run = scheduled(dated, is_dated=True, params={"day": str(day)})
     assert sql("SELECT n FROM loaded") == [5, 5]
+    assert "WARNING" not in caplog.text
+    with saved.read(run.folder) as found:
+        assert (len(found.steps), found.manifest["upgrades"]) == (2, {})
 
 
 def test_the_totals_of_a_day_are_its_own(scheduled):

@@ -117,6 +117,7 @@ def test_files_that_cannot_be_listed_for_long_are_told_of_once(bench, web):
         ({"emails": ["ops"], "smtp": "post"}, "ops"),
         ({"emails": ["ops@example.com"], "smtp": "bare"}, "needs a sender"),
         ({"webhooks": ["post"]}, "one to http://"),
+        ({"webhooks": ["http://[x"]}, "URL"),
         ({"webhooks": ["chat"]}, "no connection 'chat'"),
     ],
 )
