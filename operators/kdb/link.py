@@ -58,6 +58,10 @@ class Process:
         self.address = found[1].strip("[]") or "localhost", int(found[2])
         self.login = (found[3] or "").encode() + bytes([wire.CAPABILITY, 0])
 
+    @property
+    def public(self) -> str:
+        return self._connection or "{}:{}".format(*self.address)
+
     def __str__(self) -> str:
         return "the q process at {}:{}".format(*self.address)
 

@@ -33,7 +33,7 @@ class ProcessWriter(Writer):
         super().__init__(name=name)
         self.per_scenario = isinstance(target, str) and PLACEHOLDER in target
         checked_name(target.replace(PLACEHOLDER, "x") if self.per_scenario else target, _TARGET)
-        self.process, self.subject = process, target
+        self.process, self.subject, self.system = process, target, process.public
 
     def for_scenario(self, scenario: str) -> Writer:
         writer, part = copy.copy(self), scenario.replace("+", "_").replace(".", "_")

@@ -42,10 +42,18 @@ def refuse_shared(who: str, vertices: list[Vertex], taken: Collection[str]) -> N
 
 def refuse_inside(registry: Path, vertices: list[Vertex], options: Options) -> None:
     """Each version has another `__file__`, so output would scatter and input be read again."""
+    if Path.cwd().is_relative_to(registry):
+        raise VersionError(
+            "the script makes its own folder the working directory, which would put its state and "
+            "output inside the version; remove that os.chdir"
+        )
     for operator in (vertex.operator for vertex in vertices):
-        is_followed = isinstance(operator, Reader) and options.folder is not None
-        if (is_followed or isinstance(operator, Writer)) and str(registry) in operator.subject:
+        if isinstance(operator, Writer):
+            named = _output(operator) or ""
+        else:
+            named = operator.subject if isinstance(operator, Reader) and options.folder else ""
+        if str(registry) in named:
             raise VersionError(
-                f"{operator.kind} is given {operator.subject}, which is inside the version; name "
+                f"{operator.kind} is given {named}, which is inside the version; name "
                 "data from the working directory or by an sp.param, not from __file__"
             )

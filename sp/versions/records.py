@@ -43,9 +43,9 @@ class Move(Struct, frozen=True):
 
 
 class Place(Struct, frozen=True):
-    """Where a stage was last checked or started."""
+    """Where a stage was last checked or started. Paths are absolute, or from the index's folder."""
 
-    directory: str
+    directory: str | None
     #: The value of `--checkpoint`, and the folder of the script's first run.
     flag: str | None
     folder: str | None

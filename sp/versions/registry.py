@@ -42,7 +42,17 @@ class Registry:
     def __init__(self, name: str) -> None:
         if not re.fullmatch(NAME, name):
             raise VersionError(f"{name!r} cannot name a pipeline: use letters, digits, _ . and -")
-        self.name, self.path = name, home() / name
+        self.name, self.path, self.directory = name, home() / name, Path.cwd()
+
+    def stored(self, path: str | Path | None) -> str | None:
+        """Relative within the project, so that a copy of that never reaches back to this one."""
+        if path is None:
+            return None
+        is_within = all(Path(each).is_relative_to(self.directory) for each in (path, self.path))
+        return os.path.relpath(path, self.path) if is_within else str(path)
+
+    def located(self, stored: str | None) -> Path | None:
+        return None if stored is None else (self.path / stored).resolve()
 
     def index(self) -> Index:
         path = self.path / INDEX
@@ -88,7 +98,7 @@ class Registry:
             _write(folder / FILES / name, content, mode)
         for name in version.links:
             (link := folder / FILES / name).parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(os.path.relpath(name, link.parent))
+            link.symlink_to(os.path.relpath(self.directory / name, link.parent))
         _write(folder / RECORD, record := _encoded(version), 0)
         for each, _, _ in os.walk(folder):
             sync_folder(each)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ast
-import os
 import sys
+import sysconfig
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,7 +27,8 @@ class Source:
         self.opened: set[Path] = set()
         #: Those of the folders searched in which a module was found.
         self.import_paths = [self.script.parent]
-        given = [each for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
+        # With those of PYTHONPATH and of editable installs.
+        given = [each for each in sys.path if not each.startswith(sysconfig.get_path("stdlib"))]
         self.searched = [self.script.parent, *(Path(each).resolve() for each in given), self.root]
         self._added: set[Path] = set()
         self.add(self.script)

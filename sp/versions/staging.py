@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import re
 import sys
 from collections.abc import Callable
@@ -34,8 +33,13 @@ class Staged(origin.Origin):
         self.version, self.stage = f"{registry.name}@{number}", move.stage if move else None
         self.suffix = "" if self.stage == "production" else f"@{self.stage or number}"
         self.place = index.places.get(move.stage) if move else None
-        #: The value of `--checkpoint`.
-        self.flag = self.place.flag if self.place else None
+        #: The stage's last folder, and the value of `--checkpoint`.
+        self.folder = registry.located(self.place.folder) if self.place else None
+        self.flag = (
+            str(flag)
+            if (flag := registry.located(self.place.flag if self.place else None))
+            else None
+        )
         self.same_outputs = bool(move and move.same_outputs)
         self._is_first_run = True
 
@@ -77,36 +81,38 @@ class Staged(origin.Origin):
         """A path that was made from `__file__` means what it does in the working copy."""
         if not path.is_relative_to(self.files):
             return path
-        return path.relative_to(self.files).resolve()
+        return (self.registry.directory / path.relative_to(self.files)).resolve()
 
     def admit(self, vertices: list[Vertex], options: Options) -> None:
         if options.test:
             return
-        self.refuse_paths(vertices, options)
+        outputs.refuse_inside(self.registry.path, vertices, options)
+        self.refuse_shared(vertices, self.index.outputs)
         if self._is_first_run and self.place and not (options.fresh or options.is_a_look):
             here = self.place_of(options)
             has_moved = (here.directory, here.flag) != (self.place.directory, self.place.flag)
-            if has_moved and (problem := self.state_left(self.place.folder, options)):
+            if has_moved and (problem := self.state_left(self.folder, options)):
                 raise VersionError(f"{problem}. Name that with --checkpoint, or start --fresh")
         if self.suffix and options.folder:
             options.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
 
-    def refuse_paths(self, vertices: list[Vertex], options: Options) -> None:
-        outputs.refuse_inside(self.registry.path, vertices, options)
+    def refuse_shared(self, vertices: list[Vertex], taken: list[str]) -> None:
         if self.suffix and not self.same_outputs:
-            is_set_apart = self.stage is not None or bool(values.supplied)
-            taken = self.index.outputs if is_set_apart else outputs.of(vertices)
+            # With no parameter of its own, it writes wherever it would in production.
+            taken = taken if values.supplied else outputs.of(vertices)
             outputs.refuse_shared(self.stage or str(self.version), vertices, taken)
 
-    def state_left(self, before: str | None, options: Options) -> str | None:
+    def state_left(self, before: Path | None, options: Options) -> str | None:
         """Says so if the run would start empty, although the stage has state."""
-        if before is None or not has_state(Path(before)) or has_state(options.folder):
+        if not has_state(before) or has_state(options.folder):
             return None
         now = f"start empty in {options.folder}" if options.folder else "keep no state"
         return f"{self.version} would {now}, but the state of {self.stage} is in {before}"
 
     def place_of(self, options: Options) -> Place:
-        return Place(os.getcwd(), self.flag, str(options.folder) if options.folder else None)
+        return Place(
+            *map(self.registry.stored, (self.registry.directory, self.flag, options.folder))
+        )
 
     def started(self, vertices: list[Vertex], options: Options) -> None:
         if options.test:
@@ -137,9 +143,9 @@ def folder_of_stage(name: str, stage: str) -> Path:
     index = (registry := Registry(name)).index()
     registry.number(index, stage)
     place = next((place for each, place in index.places.items() if each == stage), None)
-    if place is None or place.folder is None:
+    if (folder := registry.located(place.folder if place else None)) is None:
         raise VersionError(f"{name}@{stage} is not a stage that keeps state; name the folder")
-    return Path(place.folder)
+    return folder
 
 
 def has_state(folder: Path | None) -> bool:

@@ -9,6 +9,7 @@ import sp
 from tests.database.support import KEPT, on, on_all, on_servers
 from tests.operations.support import command
 from tests.servers.database import PASSWORD
+from tests.versions.support import in_staging
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, n int CHECK (n >= 0))", "INSERT INTO t VALUES (0, 9)"
 ROWS = [{"id": n, "n": n} for n in range(1, 7)]
@@ -37,6 +38,15 @@ def test_a_failed_load_leaves_the_table_as_it_was(db, mode, options):
     assert db.rows() == [(0, 9)] * (mode != "replace") + WRITTEN
     with pytest.raises(Exception, match=r"(?i)unique|duplicate"):  # The index is still there.
         db.run("INSERT INTO t VALUES (8, 1)")
+
+
+@on("sqlite")
+def test_staging_has_a_marker_of_its_own(db):
+    db.write(ROWS[:1], run=KEPT)
+    with in_staging():
+        db.write(ROWS[1:2], run=KEPT)
+    db.write([ROWS[0], ROWS[2]], run=KEPT)
+    assert db.rows() == WRITTEN[:3]
 
 
 @on_all

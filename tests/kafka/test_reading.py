@@ -10,6 +10,7 @@ from sp.errors import ConnectorError
 from tests.kafka.cluster import CLIENTS, CODECS
 from tests.kafka.wire import send_with_header_name, starts_with_empty_marker
 from tests.support import eventually
+from tests.versions.support import in_staging
 
 pytestmark = pytest.mark.xdist_group("kafka")
 
@@ -186,6 +187,19 @@ def test_a_compacted_topic_that_ends_in_a_marker_is_read_to_lag_zero(kafka):
     assert wait_for(run, 4) == expected
     eventually(lambda: kafka.committed("watchers") == {(topic, 0): kafka.ends(topic)[0]})
     assert len(read(kafka, topic)) == 4
+
+
+def test_staging_neither_fences_production_nor_commits_for_it(cluster):
+    cluster = cluster.through(CLIENTS[0])
+    source, target = cluster.topic(), cluster.topic()
+    pipeline = cluster.from_kafka(source, group=source) | cluster.to_kafka(target)
+    production = sp.run(pipeline, name=source, checkpoint_interval="50ms")
+    with in_staging():
+        staging = sp.run(pipeline, name=source, checkpoint_interval="50ms")
+    cluster.send(source, [b"a"])
+    eventually(lambda: cluster.values(target) == [b"a", b"a"])
+    eventually(lambda: cluster.committed(f"{source}@staging") == {(source, 0): 1})
+    assert production.live and staging.live
 
 
 def test_a_marker_that_compaction_has_emptied_is_passed(cluster, broker):

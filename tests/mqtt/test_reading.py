@@ -7,7 +7,9 @@ import pytest
 import sp
 from sp.operators.mqtt import inbox, subscriber
 from tests.mqtt.clients import client, heard, listen, send, subscribed
+from tests.operations.support import command
 from tests.support import eventually
+from tests.versions.support import in_staging
 
 
 @pytest.mark.parametrize("qos", [0, 1, 2])
@@ -76,6 +78,18 @@ def test_a_look_takes_nothing_from_the_real_run(broker):
         send(broker, "t", [1, 2])
         assert heard(look, 2) == [1, 2]
     assert heard(listen(broker, **options), 2) == [1, 2]
+
+
+@pytest.mark.parametrize("options", [{"client_id": "real"}, {"topic": "$share/group/t"}, {}])
+def test_staging_takes_nothing_from_production(broker, options):
+    listen(broker, **options).stop()
+    # Even with a copy of production's folder, and so of its identity.
+    command("backup", "copy.tar"), command("restore", "copy.tar", "--checkpoint", "state/@staging")
+    production = listen(broker, **options)
+    with in_staging():
+        staging = listen(broker, **options)
+    send(broker, "t", [1, 2])
+    assert heard(staging, 2) == heard(production, 2) == [1, 2]
 
 
 def test_a_fresh_start_discards_what_waited_for_its_client_id(broker):

@@ -1,9 +1,16 @@
 """A pipeline that sums what arrives in a folder, and the commands that manage it."""
 
 import json
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
+from sp.runs import origin
+from sp.versions.records import Move
+from sp.versions.registry import Registry
+from sp.versions.staging import Staged
 from tests.commands import sp_command
+from tests.operations.support import command
 from tests.support import script
 
 APP = """
@@ -35,6 +42,17 @@ def arrive(number):
 
 def totals(name="out.jsonl"):
     return list(map(json.loads, Path(name).read_text().split()))
+
+
+@contextmanager
+def in_staging():
+    """Runs of this process are started as `sp run app@staging --same-outputs` would start them."""
+    script("")
+    command("versions", "record", "app.py")
+    registry = Registry("app")
+    staged = Staged(registry, registry.index(), 1, Move("promote", "staging", 1, {}, True))
+    with mock.patch.object(origin, "current", staged):
+        yield
 
 
 def stages():

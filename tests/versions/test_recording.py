@@ -87,6 +87,12 @@ def test_a_folder_beside_the_script_must_be_decided_on():
     assert "recorded  sql/b" in command("versions", "record", "app.py").output
 
 
+def test_a_package_installed_from_the_project_is_recorded(monkeypatch):
+    create({"app.py": "import shop.prices", "src/shop/__init__.py": "", "src/shop/prices.py": ""})
+    monkeypatch.syspath_prepend(Path("src").resolve())
+    assert recorded() == (["app.py", "src/shop/__init__.py", "src/shop/prices.py"], [])
+
+
 def test_what_cannot_be_recorded(monkeypatch, tmp_path):
     create({"app.py": "import broken", "broken.py": "def", "sub/x": ""})
     with pytest.raises(sp.VersionError, match=r"broken\.py is not valid Python"):

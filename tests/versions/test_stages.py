@@ -82,6 +82,7 @@ def test_nothing_else_writes_where_production_does():
     shared = f"would write where production does:\n  - {Path('out.jsonl').resolve()}"
     assert shared in versions("promote", "app@1", "staging", status=1)
     assert shared in sp_command("run", "app@1", status=1)
+    assert shared in versions("promote", "app@1", "staging", "-p", "out=out.jsonl", status=1)
     versions("promote", "app@1", "staging", "-p", "out=staged.jsonl")
     assert "out.jsonl" in versions("promote", "app@staging", "production")
     assert shared in sp_command("run", "app@staging", "-p", "out=./out.jsonl", status=1)
@@ -103,6 +104,14 @@ def test_state_is_not_left_behind_without_a_word():
     os.rename("old", "new"), arrive(3)
     sp_command("run", "app@production", SP_CHECKPOINT="new")
     assert totals() == [1, 3, 6]
+
+
+def test_a_copy_of_the_project_keeps_to_itself(monkeypatch):
+    Path("first").mkdir(), monkeypatch.chdir("first")
+    record(), arrive(1), versions("promote", "app@1", "production", "--checkpoint", "state")
+    shutil.copytree(".", "../second"), monkeypatch.chdir("../second")
+    sp_command("run", "app@production")
+    assert Path("state").exists() and not Path("../first/state").exists()
 
 
 def test_a_version_with_another_folder_needs_leave():
@@ -137,6 +146,9 @@ def test_data_cannot_live_inside_a_version():
     script("sp.run(sp.read.from_iterable([1]) | sp.write.to_json(__file__ + '.jsonl'))")
     versions("record", "app.py")
     assert "inside the version" in versions("promote", "app@1", "production", status=1)
+    source = "import os; os.chdir(os.path.dirname(__file__)); sp.run({}, checkpoint=True)"
+    versions("record", script(source.format("sp.read.from_iterable([]) | sp.write.to_console()")))
+    assert "remove that os.chdir" in sp_command("run", "app@2", status=1)
     assert "as in app@1" in sp_command("run", ".sp/versions/app/1/files/app.py", status=2)
 
 

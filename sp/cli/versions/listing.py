@@ -68,7 +68,7 @@ def show(version: str) -> None:
         ("recorded", f"{_time(recorded.time)} UTC"),
         ("message", recorded.message),
         ("parameters", _pairs(params)),
-        ("state", staged.place and staged.place.folder),
+        ("state", staged.folder),
         ("source", str(staged.files)),
         ("script", recorded.script),
         *(("file", name) for name in recorded.files if name != recorded.script),

@@ -88,8 +88,7 @@ class _Prober(start.Launcher):
         for name in values.secret_names & values.supplied.keys():
             raise secret_refused(name)
         outputs.refuse_inside(staged.registry.path, vertices, options)
-        if staged.suffix and not staged.same_outputs:
-            outputs.refuse_shared(str(staged.stage), vertices, self._request.taken)
+        staged.refuse_shared(vertices, self._request.taken)
         if not self._request.leaves_state:
             self._refuse_to_leave_state(staged, options)
         if saved_in(options.folder):
@@ -99,12 +98,12 @@ class _Prober(start.Launcher):
         return True
 
     def _refuse_to_leave_state(self, staged: Staged, options: Options) -> None:
-        before = staged.place.folder if staged.place else None
+        before = staged.folder
         if staged.place is None and not staged.suffix:
             before = _left_by_the_script(options.name)
         problem = staged.state_left(before, options)
-        is_chosen = self._request.checkpoint or not staged.place or before == str(options.folder)
-        if not (problem or is_chosen) and before and has_state(Path(before)):
+        is_chosen = self._request.checkpoint or not staged.place or before == options.folder
+        if not (problem or is_chosen) and has_state(before):
             problem = (
                 f"{staged.version} would take the state in {options.folder}, but that of "
                 f"{staged.stage} is in {before}"
@@ -115,12 +114,12 @@ class _Prober(start.Launcher):
             )
 
 
-def _left_by_the_script(run_name: str) -> str:
+def _left_by_the_script(run_name: str) -> Path:
     """The default folder, or one nearby that was given to a run of that name."""
     default = Path(".sp", run_name)
     nearby = (found.parent for depth in ("*", "*/*") for found in Path().glob(f"{depth}/{LABEL}"))
     own = (each for each in nearby if any(run.name == run_name for run in history.read(each)[:1]))
-    return str((default if has_state(default) else next(own, default)).resolve())
+    return (default if has_state(default) else next(own, default)).resolve()
 
 
 def secret_refused(name: str) -> VersionError:

@@ -1,7 +1,6 @@
 """`sp versions promote` and `rollback`."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import click
@@ -114,15 +113,15 @@ def _move(
     for output in answer.outputs:
         click.echo(printable(f"{move.stage} writes to {output}"))
     click.echo(f"{move.stage} is now {version}")
-    if place.folder and is_owned(Path(place.folder)):
+    if (folder := registry.located(place.folder)) and is_owned(folder):
         click.echo(f"The live run goes on as it is. Restart it as {registry.name}@{move.stage}.")
 
 
 def _taken(index: Index, plain: probe.Request) -> list[str]:
-    """Before there is a production, what the script writes to unless it is told otherwise."""
-    if index.promoted("production"):
-        return index.outputs
-    return [] if isinstance(answer := probe.ask(plain), str) else answer.outputs
+    """What production has written to, and what this version would if it were there."""
+    params = standing[-1].params if (standing := index.promoted("production")) else {}
+    answer = probe.ask(msgspec.structs.replace(plain, params=params))
+    return index.outputs + ([] if isinstance(answer, str) else answer.outputs)
 
 
 def _moves_of(index: Index, stage: Stage) -> list[Move]:
