@@ -48,13 +48,7 @@ from sp.lifecycle import (
     on_teardown,
     register_task,
 )
-from sp.operators.branches import split, union
-from sp.operators.functions.batch import apply, map, push
-from sp.operators.functions.each import each
-from sp.operators.functions.filters import filter, where
-from sp.operators.functions.fold import accumulate, reduce
-from sp.operators.functions.keys import key_by
-from sp.operators.functions.scan import scan
+from sp.operators.functions.batch import push
 from sp.params import param
 from sp.pipeline import Pipeline
 from sp.protocols import Batch, Reader, Rejection, Step, Writer
@@ -66,7 +60,14 @@ from sp.tables.nanoseconds import FineTime
 
 if TYPE_CHECKING:
     from sp import connections, upgrade
+    from sp.operators.branches import split, union
+    from sp.operators.functions.batch import apply, map
+    from sp.operators.functions.each import each
+    from sp.operators.functions.filters import filter, where
+    from sp.operators.functions.fold import accumulate, reduce
+    from sp.operators.functions.keys import key_by
     from sp.operators.functions.parallel import parallel
+    from sp.operators.functions.scan import scan
     from sp.operators.joins.merge import merge
     from sp.operators.sql.query import sql
     from sp.operators.table.collect import collect
@@ -85,23 +86,34 @@ else:
     __getattr__ = _lazily(
         globals(),
         {
+            "accumulate": "functions.fold",
+            "apply": "functions.batch",
             "collect": "table.collect",
             "combine_scenarios": "workflows.combining",
             "connections": ITSELF,
             "DataObject": "workflows.data_object",
             "dedupe": "time.dedupe",
+            "each": "functions.each",
+            "filter": "functions.filters",
+            "gather": "workflows.sources",
+            "key_by": "functions.keys",
             "link": "workflows.link",
             "loop": "workflows.loops.api",
-            "gather": "workflows.sources",
-            "node": "workflows.node",
+            "map": "functions.batch",
             "merge": "joins.merge",
+            "node": "workflows.node",
             "parallel": "functions.parallel",
             "process": "time.process",
+            "reduce": "functions.fold",
             "rolling": "time.rolling",
+            "scan": "functions.scan",
             "silence": "time.silence",
+            "split": "branches",
             "sql": "sql.query",
             "tool": "workflows.tools.tool",
+            "union": "branches",
             "upgrade": ITSELF,
+            "where": "functions.filters",
         },
     )
 

@@ -68,6 +68,8 @@ class Operator(Chainable):
     subject: str = ""
     #: That function itself, if the step's state means what the function takes it to.
     named_after: Callable[..., Any] | None = None
+    #: The options that it was made with, as text for people. See sp/given.py.
+    given: Mapping[str, str] | None = None
     #: The named outputs besides the main one.
     outputs: tuple[str, ...] = ()
     #: Whether a checkpoint holds anything for this operator, so that its name must be stable.

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from sp import batches, tables
@@ -52,6 +52,14 @@ def rows_of(data: Any, start: int, stop: int) -> list[list[Cell]]:
         types = {name: str(dtype) for name, dtype in islice(part.schema.items(), MOST_COLUMNS + 1)}
         part = part[:, : len(types)]
     return [_cells(record, types) for record in batches.records(part)]
+
+
+def columns_in(rows: Iterable[list[Cell]]) -> dict[str, str]:
+    """Each column's name, and the types that it has in these rows."""
+    types: dict[str, dict[str, None]] = {}
+    for cell in chain.from_iterable(rows):
+        types.setdefault(cell.column, {})[cell.type] = None
+    return {name: " | ".join(filter(None, found)) for name, found in types.items()}
 
 
 def _cells(record: Any, types: Mapping[str, str]) -> list[Cell]:

@@ -9,6 +9,7 @@ _COMMANDS = {
     "schedule": "schedule:schedule",
     "check": "check:check",
     "explain": "explain:explain",
+    "console": "console:console",
     "state": "state:state",
     "dead-letters": "dead_letters:dead_letters",
     "connections": "connections:connections",

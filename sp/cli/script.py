@@ -31,8 +31,9 @@ if TYPE_CHECKING:
 class FlagLauncher(start.Launcher):
     keeps_history = True
 
-    def __init__(self, flags: start.RunOptions, display: Display, has_ports: bool) -> None:
-        self._flags, self._display, self.has_ports = flags, display, has_ports
+    def __init__(self, flags: start.RunOptions, display: Display, ports: Ports | None) -> None:
+        self._flags, self._display, self._ports = flags, display, ports
+        self.has_ports = ports is not None
         self._first_name: str | None = None
         self._made_fresh: set[Path | None] = set()
         self.runs: list[Run] = []
@@ -67,6 +68,8 @@ class FlagLauncher(start.Launcher):
         if self.scheduled:
             self.scheduled.on_start(run)
         self.runs.append(run)
+        if self._ports and self._ports.console:
+            run.recording.note(console=self._ports.console)
         self._display.watch(run)
 
     def may_start_more(self) -> bool:
@@ -90,7 +93,7 @@ def run_script(
     ports: Ports | None,
 ) -> int:
     """Returns the exit status."""
-    start.launcher = launcher = FlagLauncher(flags, display, ports is not None)
+    start.launcher = launcher = FlagLauncher(flags, display, ports)
     signals: list[int] = []
     _stop_on_signals(signals)
     status, errors = 0, list[BaseException]()

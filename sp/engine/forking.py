@@ -125,7 +125,7 @@ class _Forking:
             step = fork.steps[choice[own_axis]] if fork else vertex.operator.for_scenario(scenario)
             inputs = [(self._copies[source].of(choice), output) for source, output in vertex.inputs]
             copy = copies.by_choice[names] = self._place(step, inputs, f"{vertex.name}[{scenario}]")
-            copy.scenario, copy.plain_name = scenario, vertex.name
+            copy.scenario, copy.plain_name, copy.given = scenario, vertex.name, vertex.given
             links = dict.fromkeys(link for source, _ in inputs for link in source.links)
             copy.links = [*links, copy] if fork else [*links]
             if fork:

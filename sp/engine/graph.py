@@ -25,7 +25,7 @@ class Vertex:
     gone: Sequence[str] = ()
 
     def __init__(self, operator: Operator, inputs: list[tuple[Vertex, str | None]]) -> None:
-        self.operator = operator
+        self.operator, self.given = operator, operator.given
         #: Each feeding vertex and its output; the main input comes first.
         self.inputs = inputs
         self.name = repr(operator)

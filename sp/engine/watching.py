@@ -17,6 +17,7 @@ from sp.engine.watch import Watch
 from sp.engine.whereabouts import busy_node
 from sp.errors import Unavailable
 from sp.pipeline import Operator
+from sp.previews import columns_in
 from sp.units import SECOND
 
 _PATIENCE, _STANDSTILL = 0.1, 2.0
@@ -75,11 +76,11 @@ def recent_rows(engine: Engine, name: str) -> dict[str | None, list[Row]]:
 
 
 def seen_columns(engine: Engine) -> dict[str, dict[str, str]]:
-    """The names and types in the latest row from each node."""
+    """The names and types in the latest rows from each node."""
     taps, found = engine.watch.taps if engine.watch else {}, {}
     for name, node in engine.nodes.items():
         if (tap := taps.get(shown_edges(node)[None])) and tap.rows:
-            found[name] = {cell.column: cell.type for cell in tap.rows[-1].cells}
+            found[name] = columns_in(row.cells for row in list(tap.rows)[-3:])
     return found
 
 

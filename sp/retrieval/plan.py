@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from sp.engine import pushdown
 from sp.engine.graph import Vertex, loop_ending_at
 from sp.engine.options import Options
+from sp.errors import PipelineError
 from sp.pipeline import Schema
 from sp.protocols import Reader, Step
 from sp.retrieval.columns import of_reader
@@ -88,8 +89,17 @@ def plan_of(vertices: list[Vertex], options: Options, look: Look | None = None) 
     return Plan(look.method if look else "run", steps)
 
 
+def outline_of(vertices: list[Vertex]) -> Plan:
+    """Asks no source and changes nothing, so it suits a live run. It has no `reading`."""
+    try:
+        schemas = pushdown.schemas_of(vertices, lambda v: v.operator.output_schema([], None))
+    except PipelineError:
+        schemas = {v: dict.fromkeys((None, *v.operator.outputs)) for v in vertices}
+    return Plan("run", [_step(vertex, schemas[vertex], None, False) for vertex in vertices])
+
+
 def _step(
-    vertex: Vertex, schemas: dict[str | None, Schema | None], look: Look | None
+    vertex: Vertex, schemas: dict[str | None, Schema | None], look: Look | None, asks: bool = True
 ) -> PlannedStep:
     operator = vertex.operator
     is_reader = isinstance(operator, Reader)
@@ -104,7 +114,7 @@ def _step(
             Output(name, None if schema is None else {n: str(t) for n, t in schema.items()})
             for name, schema in schemas.items()
         ],
-        reading=_reading(vertex, operator, look) if isinstance(operator, Reader) else None,
+        reading=_reading(vertex, operator, look) if asks and isinstance(operator, Reader) else None,
         loop=Loop(loop_ending_at(vertex)[0].name, repeats) if repeats else None,
     )
 

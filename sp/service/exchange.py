@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, MutableMapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
+from sp.errors import Overloaded
 from sp.params import hide
 
 Message = MutableMapping[str, Any]
@@ -11,7 +13,7 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 Headers = Sequence[tuple[bytes, bytes]]
 
-_BODY_SECONDS = 30
+_BODY_SECONDS, _MOST_READS = 30, 64
 #: Of all the bodies that are still arriving.
 _MOST_ARRIVING = 64 << 20
 _ALWAYS = (b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")
@@ -86,3 +88,24 @@ class Bodies:
                 f"the body is larger than {self._limit:,} bytes; send less at a time, or raise "
                 "max_body (--max-body)",
             )
+
+
+class Reads:
+    """Has its own threads: the event loop's may be those of the user's service."""
+
+    def __init__(self, name: str) -> None:
+        self._threads, self._waiting = ThreadPoolExecutor(4, name), 0
+
+    async def run(self, read: Callable[[], Response]) -> Response:
+        if self._waiting >= _MOST_READS:
+            raise Overloaded(f"{self._waiting} reads are already waiting")
+        self._waiting += 1
+        try:
+            return await asyncio.wrap_future(self._threads.submit(read))
+        finally:
+            self._waiting -= 1
+
+
+def expect(scope: Message, method: str) -> None:
+    if scope["method"] != method and (scope["method"], method) != ("HEAD", "GET"):
+        raise Refusal(405, f"this path takes {method}", [(b"allow", method.encode())])

@@ -15,6 +15,18 @@ def refuse_pages(headers: Mapping[bytes, bytes]) -> None:
         raise Refusal(403, "requests from web pages are refused")
 
 
+def refuse_other_sites(headers: Mapping[bytes, bytes], may_follow_link: bool) -> None:
+    """For the console, whose own page may ask. Over plain HTTP a browser sends only `Origin`."""
+    if (site := headers.get(b"sec-fetch-site")) is None:
+        origin = headers.get(b"origin")
+        is_own = origin is None or origin.partition(b"://")[2] == headers.get(b"host")
+    else:
+        is_link = may_follow_link and headers.get(b"sec-fetch-dest") == b"document"
+        is_own = site in (b"same-origin", b"none") or is_link
+    if not is_own:
+        raise Refusal(403, "requests from other sites' pages are refused")
+
+
 def refuse_strangers(access: Access, scope: Message, headers: Mapping[bytes, bytes]) -> None:
     if access.token is not None:
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")

@@ -3,22 +3,35 @@
 import asyncio
 import socket
 from collections import Counter
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from typing import Any
 
+from sp.console import logs
+from sp.console.app import Console
+from sp.console.live import Live
 from sp.engine.publishing import inlets
 from sp.engine.requests import KEEP_KEYS, KeyReused
 from sp.errors import DataError, Error, Overloaded, RunError
 from sp.runs import registry
 from sp.service import guard, lookups, media, metrics
 from sp.service.access import Access
-from sp.service.exchange import Bodies, Message, Receive, Refusal, Response, Send, try_later
+from sp.service.exchange import (
+    Bodies,
+    Message,
+    Reads,
+    Receive,
+    Refusal,
+    Response,
+    Send,
+    expect,
+    try_later,
+)
 from sp.service.served import has_started, inlet_for, is_ready
 from sp.units import SECOND
 
-_MAX_KEY, _MOST_READS = 255, 64
+_MAX_KEY = 255
 _LOOKUPS = {"state": lookups.read_state, "variables": lookups.read_variable}
+_PATHS = "/console/, /publish/NAME, /state/STEP, /variables/NAME, /metrics, /healthz and /readyz"
 _REPEATED = [(b"idempotent-replayed", b"true")]
 
 
@@ -27,15 +40,21 @@ class App:
         self._access, self._bodies = access, Bodies(access.max_body)
         self._responses: Counter[int] = Counter()
         # Apart, since look-ups wait for a run that is stuck, and metrics must not.
-        self._lookups, self._scrapes = _Reads("sp-lookups"), _Reads("sp-metrics")
+        self._lookups, self._scrapes = Reads("sp-lookups"), Reads("sp-metrics")
+        self._console = Console(access, Live())
+        logs.kept()
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
+        kind, _, name = scope["path"].removeprefix(scope.get("root_path", ""))[1:].partition("/")
+        if kind == "console":
+            await self._console(scope, receive, send)
+            return
         headers = dict(scope["headers"])
         wanted = media.wanted(headers.get(b"accept", b""))
         try:
-            response = await self._route(scope, headers, receive, wanted)
+            response = await self._route(scope, kind, name, headers, receive, wanted)
         except Refusal as refusal:
             response = _refused(refusal, wanted)
         except RunError as error:
@@ -47,29 +66,33 @@ class App:
         await response.send_by(send)
 
     async def _route(
-        self, scope: Message, headers: Mapping[bytes, bytes], receive: Receive, wanted: bytes
+        self,
+        scope: Message,
+        kind: str,
+        name: str,
+        headers: Mapping[bytes, bytes],
+        receive: Receive,
+        wanted: bytes,
     ) -> Response:
         guard.refuse_pages(headers)
-        kind, _, name = scope["path"].removeprefix(scope.get("root_path", ""))[1:].partition("/")
         if kind in ("healthz", "readyz"):  # Probes have no token, and learn nothing else.
-            _expect(scope, "GET")
+            expect(scope, "GET")
             return _probe(_is_healthy() if kind == "healthz" else is_ready())
         guard.refuse_strangers(self._access, scope, headers)
         if kind == "publish":
-            _expect(scope, "POST")
+            expect(scope, "POST")
             return await self._publish(name, headers, receive, wanted)
         if kind == "metrics":
-            _expect(scope, "GET")
+            expect(scope, "GET")
             responses = dict(self._responses)
             return await self._scrapes.run(lambda: Response(200, *metrics.render(responses)))
         if kind in _LOOKUPS:
-            _expect(scope, "GET")
+            expect(scope, "GET")
             if not has_started():
                 raise RunError("the run is not ready yet")
             look, query = _LOOKUPS[kind], scope["query_string"]
             return await self._lookups.run(lambda: _encoded(look(name, query), wanted))
-        paths = "/publish/NAME, /state/STEP, /variables/NAME, /metrics, /healthz and /readyz"
-        raise Refusal(404, f"there is no such path; there are {paths}")
+        raise Refusal(404, f"there is no such path; there are {_PATHS}")
 
     async def _publish(
         self, callback: str, headers: Mapping[bytes, bytes], receive: Receive, wanted: bytes
@@ -90,28 +113,14 @@ class App:
         return response._replace(headers=extra) if extra else response
 
 
-class _Reads:
-    """Has its own threads: the event loop's may be those of the user's service."""
-
-    def __init__(self, name: str) -> None:
-        self._threads, self._waiting = ThreadPoolExecutor(4, name), 0
-
-    async def run(self, read: Callable[[], Response]) -> Response:
-        if self._waiting >= _MOST_READS:
-            raise Overloaded(f"{self._waiting} reads are already waiting")
-        self._waiting += 1
-        try:
-            return await asyncio.wrap_future(self._threads.submit(read))
-        finally:
-            self._waiting -= 1
-
-
-async def serve(listener: socket.socket, access: Access, closing: asyncio.Event) -> None:
+async def serve(
+    listener: socket.socket, access: Access, closing: asyncio.Event, app: Console | None = None
+) -> None:
     import uvicorn
 
     server = uvicorn.Server(
         uvicorn.Config(
-            App(access),
+            app or App(access),
             lifespan="off",
             ws="none",
             log_config=None,
@@ -125,11 +134,6 @@ async def serve(listener: socket.socket, access: Access, closing: asyncio.Event)
     closed = asyncio.ensure_future(closing.wait())
     closed.add_done_callback(lambda _: setattr(server, "should_exit", True))
     await server.serve([listener])
-
-
-def _expect(scope: Message, method: str) -> None:
-    if scope["method"] != method and (scope["method"], method) != ("HEAD", "GET"):
-        raise Refusal(405, f"this path takes {method}", [(b"allow", method.encode())])
 
 
 def _is_healthy() -> bool:

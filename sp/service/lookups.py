@@ -2,30 +2,41 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qs
 
 import msgspec
 
 from sp import portable, state
+from sp.engine.op import Op
 from sp.engine.outside_state import state_of
 from sp.errors import DataError, StateError
 from sp.runs import registry
 from sp.service import wire
 from sp.service.exchange import Refusal
 from sp.storage.keys import OWN, canonical, from_json
+from sp.storage.slots import Slots
 
 
 def read_state(step: str, query: bytes) -> Any:
+    op, slots = slots_of(step)
+    if packed := packed_state(op, slots, query):
+        return portable.unpack(packed)
+    raise Refusal(404, f"{step!r} has no state for this key", initial=slots.initial())
+
+
+def slots_of(step: state.OpOrName) -> tuple[Op, Slots]:
     try:
         op, _ = state.find_step(step)
-        slots = state_of(op.node)
+        return op, state_of(op.node)
     except StateError as error:
         raise Refusal(404, error) from None
-    for key in _keys(query):
-        if packed := op.engine.look(lambda: slots.packed(key)):  # noqa: B023
-            return portable.unpack(packed)
-    raise Refusal(404, f"{step!r} has no state for this key", initial=slots.initial())
+
+
+def packed_state(op: Op, slots: Slots, query: bytes) -> bytes | None:
+    tried = (op.engine.look(partial(slots.packed, key)) for key in keys_in(query))
+    return next(filter(None, tried), None)
 
 
 def read_variable(name: str, _: bytes) -> Any:
@@ -35,7 +46,7 @@ def read_variable(name: str, _: bytes) -> Any:
         raise Refusal(404, error.args[0]) from None
 
 
-def _keys(query: bytes) -> list[Hashable]:
+def keys_in(query: bytes) -> list[Hashable]:
     """A query does not say whether 42 is text, so that is tried first, and then JSON."""
     try:
         match list(parse_qs(query.decode(), keep_blank_values=True, errors="strict").items()):

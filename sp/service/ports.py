@@ -18,23 +18,23 @@ Server = Callable[[socket.socket, Access, asyncio.Event], Awaitable[None]]
 
 class Ports:
     def __init__(self, host: str, access: Access) -> None:
-        if access.token is None and not is_loopback(host):
-            raise PipelineError(
-                f"other machines can reach {host or 'every address'}, so it needs a token; set "
-                "SP_TOKEN to a long random text, or leave --host out to serve only this machine"
-            )
+        refuse_exposure(host, access)
         self._host, self._access = host, access
         self._servers: list[tuple[Server, socket.socket]] = []
         self._closing = asyncio.Event()
         self._loop = _new_loop()
         self._thread = threading.Thread(target=self._run, name="sp-ports", daemon=True)
         self.error: Exception | None = None
+        self.console: str | None = None
 
     def add(self, protocol: str, port: int, server: Server) -> None:
         """Listens at once, so that a port in use is refused before the script does anything."""
         listener = listen(self._host, port)
         self._servers.append((server, listener))
         log.info("serving %s on %s port %d", protocol, self._host, listener.getsockname()[1])
+        if protocol == "HTTP":
+            self.console = console_url(listener)
+            log.info("the console is at %s", self.console)
 
     def start(self) -> None:
         self._thread.start()
@@ -56,6 +56,21 @@ class Ports:
         await asyncio.gather(
             *(serve(listener, self._access, self._closing) for serve, listener in self._servers)
         )
+
+
+def refuse_exposure(host: str, access: Access) -> None:
+    if access.token is None and not is_loopback(host):
+        raise PipelineError(
+            f"other machines can reach {host or 'every address'}, so it needs a token; set "
+            "SP_TOKEN to a long random text, or leave --host out to serve only this machine"
+        )
+
+
+def console_url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    if host in ("0.0.0.0", "::"):
+        host = socket.gethostname()
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}/console/"
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Hashable
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from sp import portable
@@ -139,6 +139,14 @@ class Slots:
         found = [keys.decode(address[skip + keys.GROUP_BYTES :]) for address, _ in page]
         found += () if start else self.settled
         return found, page[-1][0][skip:] + b"\0" if len(page) == limit else None
+
+    def some_keys(self, limit: int) -> list[Hashable]:
+        """A few, as examples. Those in memory come first."""
+        cached = chain(
+            *(each.items() for each in (self.touched, self.settled, self._young, self._old))
+        )
+        found = [key for key, value in islice(cached, limit) if value is not ABSENT]
+        return found or self.stored_keys(b"", limit)[0][:limit]
 
     def packed(self, key: Hashable) -> bytes | None:
         """The slot as a checkpoint would hold it now. Runs no pickle."""

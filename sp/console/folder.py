@@ -1,0 +1,66 @@
+"""The state and dead letters of a folder's last checkpoint, whether or not its run is live."""
+
+import time
+from collections import deque
+from itertools import islice
+from pathlib import Path
+
+from sp.console import stored
+from sp.console.source import Json, Query
+from sp.engine import saved
+from sp.errors import StateError
+from sp.portable import stand_ins
+from sp.secrecy import scrubbed
+from sp.service import lookups
+from sp.service.exchange import Refusal
+from sp.storage import inbox, keys
+from sp.storage.contents import StoredSlots
+from sp.storage.folder import LABEL
+from sp.storage.lock import is_owned
+
+_PATIENCE = 3
+
+
+def has_checkpoint(folder: Path | None) -> bool:
+    return folder is not None and (folder / LABEL).exists()
+
+
+def state(folder: Path, query: Query) -> Json:
+    with saved.read(folder) as found:
+        try:
+            slots = StoredSlots(found.store, found.scope(query["node"], "state").prefix)
+        except StateError as error:
+            raise Refusal(404, error) from None
+        some = [keys.decode(key, stand_ins.key) for key, _ in islice(slots, stored.MOST_KEYS)]
+        tried = (slots.get(keys.encode(key)) for key in lookups.keys_in(stored.key_query(query)))
+        return {
+            "keys": stored.key_texts(some),
+            "value": stored.value(next(filter(None, tried), None)),
+            "checkpoint": found.checkpoint,
+        }
+
+
+def letters(folder: Path, query: Query) -> Json:
+    with saved.read(folder) as found:
+        chosen = (pair for pair in found.letters() if query.get("node") in (None, pair[1].step))
+        last = deque(chosen, stored.MOST_LETTERS + 1)
+        return {
+            "letters": [stored.letter(*pair) for pair in reversed(last)][: stored.MOST_LETTERS],
+            "below": found.manifest["dead_letters"]["next"],
+            "has_more": len(last) > stored.MOST_LETTERS,
+            "can_replay": True,
+        }
+
+
+def replay(folder: Path, query: Query) -> Json:
+    with saved.read(folder) as found:
+        request = stored.replay_request(query, found.snapshot.identity, found.manifest["upgrades"])
+    deadline = time.monotonic() + _PATIENCE
+    with inbox.leave(folder, request._asdict()) as file:
+        while (answer := inbox.answer_in(file)) is None:
+            if not (is_live := is_owned(folder)) or time.monotonic() > deadline:
+                return {"waits_for": "the run" if is_live else "the next start"}
+            time.sleep(0.05)
+    if not answer or "error" in answer:
+        raise Refusal(500, scrubbed(answer.get("error", "the request was withdrawn")))
+    return answer

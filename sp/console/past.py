@@ -1,0 +1,56 @@
+"""The history of runs, for the page."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+
+from sp.console.source import Json, Query
+from sp.previews import cut
+from sp.runs import history
+from sp.storage.lock import is_owned
+
+_LONGEST = 1000
+
+
+def entries(home: Path | None) -> list[history.Entry]:
+    """Read again only when a run has started, ended or been killed."""
+    if home is None or not (folder := home / history.HISTORY).is_dir():
+        return []
+    names = sorted(os.listdir(folder))
+    live = tuple(name for name in names if name.endswith(".lock") and is_owned(folder, name))
+    return _read(home, (folder.stat().st_mtime_ns, tuple(names), live))
+
+
+@lru_cache(4)
+def _read(home: Path, _version: object) -> list[history.Entry]:
+    return history.read(home)
+
+
+def answer(found: list[history.Entry], readers: list[str], query: Query) -> Json:
+    chosen = next((entry for entry in found if entry.id == query.get("id")), None)
+    chosen = chosen or next(iter(found), None)
+    return {
+        "runs": [_summary(entry, readers) for entry in found],
+        "id": chosen and chosen.id,
+        "counts": chosen and list(chosen.counts.items()),
+    }
+
+
+def _summary(entry: history.Entry, readers: list[str]) -> Json:
+    shown = {name: getattr(entry, name) for name in ("id", "outcome", "started", "ended", "error")}
+    read = [entry.counts[name]["rows_in"] for name in readers if name in entry.counts]
+    return shown | {
+        "details": [
+            [name, _text(each)] for name, each in entry.details.items() if name != "console"
+        ],
+        "read": sum(read) if read else None,
+        "rejected": sum(counts["rejected"] for counts in entry.counts.values())
+        if entry.counts
+        else None,
+    }
+
+
+def _text(detail: object) -> str:
+    if isinstance(detail, dict):
+        return cut(", ".join(f"{name}={value}" for name, value in detail.items()), _LONGEST)
+    return cut(str(detail), _LONGEST)
