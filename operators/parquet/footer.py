@@ -25,6 +25,11 @@ def read_footer(file: io.BufferedIOBase, depth: int) -> Any:
     return _value(io.BytesIO(file.read()), _STRUCT, depth)
 
 
+def read_struct(data: bytes) -> tuple[Any, int]:
+    """The integers of the struct that `data` begins with, and its length."""
+    return _value(stream := io.BytesIO(data), _STRUCT, 1), stream.tell()
+
+
 def _value(footer: BinaryIO, kind: int, depth: int) -> Any:
     """Integers, and lists and structs down to a `depth`. The rest is passed over."""
     if _I16 <= kind <= _I64:

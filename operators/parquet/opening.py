@@ -7,8 +7,10 @@ from typing import Any
 from sp.operators.files.paths import Replaced, Unreadable, explained
 from sp.operators.files.positions import Stamp
 from sp.operators.files.volume import Opened, Volume
+from sp.operators.parquet.checksums import FIRST_PAGE, damaged_page, has_checksum
 from sp.operators.parquet.excerpt import Excerpt
 from sp.operators.parquet.footer import DAMAGE, END
+from sp.operators.parquet.layout import Layout, Span
 from sp.operators.table.intake import POLARS_ERRORS, as_data_error
 
 
@@ -17,6 +19,9 @@ class Opener:
         self.volume, self._owns_volume = volume, owns_volume
         #: The remote file that was opened last.
         self._last: tuple[str, Excerpt] | None = None
+        #: The file whose columns were asked for last, and those of its chunks that were verified.
+        self._mapped: tuple[tuple[str, Stamp], Layout] | None = None
+        self._verified: set[Span] = set()
 
     @contextmanager
     def open(
@@ -29,6 +34,9 @@ class Opener:
                     yield self._excerpt(path, stamp, columns, rows)
                 else:
                     with self._checked(path, stamp) as file:
+                        if columns and has_checksum(file.fileno(), FIRST_PAGE):
+                            self._verify(path, file, self._spans(path, stamp, file, columns, rows))
+                            file.raw.seek(0)  # type: ignore[attr-defined]
                         yield file.raw  # type: ignore[attr-defined]  # Polars knows no subclass.
             except POLARS_ERRORS as error:
                 reason = str(as_data_error(error))
@@ -48,12 +56,28 @@ class Opener:
             self._drop()
             self._last = path, Excerpt(self._checked(path, stamp))
         excerpt = self._last[1]
-        try:
-            excerpt.cover(columns, rows)
-        except (*DAMAGE, StopIteration):
-            raise Unreadable(f"cannot read {path}: its footer is damaged") from None
+        excerpt.cover(spans := self._spans(path, stamp, excerpt.file, columns, rows))
+        self._verify(path, excerpt.file, spans)
         excerpt.file.seek(0)
         return excerpt.file
+
+    def _spans(
+        self, path: str, stamp: Stamp, file: Any, columns: Collection[int], rows: range
+    ) -> set[Span]:
+        if not columns:
+            return set()
+        try:
+            if not (self._mapped and self._mapped[0] == (path, stamp)):
+                self._mapped, self._verified = ((path, stamp), Layout(file)), set()
+            return set(self._mapped[1].spans(columns, rows))
+        except (*DAMAGE, StopIteration):
+            raise Unreadable(f"cannot read {path}: its footer is damaged") from None
+
+    def _verify(self, path: str, file: Any, spans: set[Span]) -> None:
+        for span in spans - self._verified:
+            if (at := damaged_page(file.fileno(), span)) is not None:
+                raise Unreadable(f"cannot read {path}: the page at byte {at} fails its checksum")
+            self._verified.add(span)
 
     def _drop(self) -> None:
         if self._last:

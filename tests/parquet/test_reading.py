@@ -210,3 +210,18 @@ def test_a_file_that_is_moved_aside_for_a_new_one_is_not_read_again():
     pl.DataFrame({"n": [2]}).write_parquet("today.parquet")
     sp.run(job, checkpoint="state")
     assert pl.read_ndjson("out.jsonl")["n"].to_list() == [1, 2]
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_a_changed_value_fails_its_pages_checksum(version):
+    table = pa.table({"text": ["é" * 900] * 3000, "n": range(3000), "more": [[1, None]] * 3000})
+    options = {"compression": None, "row_group_size": 2000, "data_page_size": 500}
+    pq.write_table(
+        table, "a.parquet", write_page_checksum=True, data_page_version=version, **options
+    )
+    assert from_parquet("a.parquet").fetch().equals(pl.from_arrow(table))
+    saved, value = Path("a.parquet").read_bytes(), (2718).to_bytes(8, "little")
+    assert saved.count(value) == 1
+    Path("a.parquet").write_bytes(saved.replace(value, bytes(8)))
+    with pytest.raises(sp.ConnectorError, match=r"a\.parquet: the page at byte \d+ fails its"):
+        from_parquet("a.parquet").fetch()

@@ -41,6 +41,17 @@ def test_a_folder_is_read_as_on_a_disk(remote):
     ]
 
 
+def test_a_changed_value_fails_its_pages_checksum(folder_on):
+    folder, saved = folder_on("s3"), io.BytesIO()
+    table = pl.DataFrame({"n": range(3000)}).to_arrow()
+    pq.write_table(table, saved, compression=None, write_page_checksum=True)
+    folder.put("a.parquet", saved.getvalue())
+    assert len(output(reader(from_parquet, folder, "a.parquet"))) == 3000
+    folder.put("a.parquet", saved.getvalue().replace((2718).to_bytes(8, "little"), bytes(8)))
+    with pytest.raises(sp.ConnectorError, match="fails its checksum"):
+        output(reader(from_parquet, folder, "a.parquet"))
+
+
 @pytest.mark.parametrize("pattern", ["t", "t/part-*.parquet", ""])
 def test_a_delta_table_is_refused(folder_on, pattern):
     folder = folder_on("gs")
