@@ -12,6 +12,7 @@ from sp.operators.files.csv_totals import Totals
 from sp.operators.files.kinds import FileKind
 from sp.operators.files.positions import Position, start
 from sp.operators.files.source import Source
+from sp.operators.formats.csv_sums import count_as_passed_over
 from sp.operators.formats.csv_tables import CsvTables
 from sp.operators.formats.csv_types import Candidates, Kinds, settle
 from sp.operators.formats.framing import Frames
@@ -67,7 +68,12 @@ class BoundedCsv(BoundedReader):
     def open(self, ctx: ReaderContext) -> None:
         super().open(ctx)
         self.files, self._is_continued = self.files.for_one_run(), bool(ctx.positions)
-        self._totals = Totals(self, self.files.tables, self.files.totals_row)
+        self._totals = Totals(
+            self,
+            self.files.tables,
+            self.files.totals_row,
+            lambda again, _: self.next_frames(again, None, None),
+        )
         self._candidates: Candidates = {}
         #: How far the survey has come in each file, for after an outage. `None` is to its end.
         self._surveyed: dict[str, Position | None] = {}
@@ -91,11 +97,7 @@ class BoundedCsv(BoundedReader):
         frames, totals_line = self._totals.without(frames, source)
         batch = super().batch_of(partition, frames, source)
         if totals_line:
-            self.ctx.counts.filtered += 1
-            self.ctx.log.warning(
-                "%s is passed over as a row of totals; totals_row=False reads it as data",
-                source.cutter.where(totals_line),
-            )
+            count_as_passed_over(self.ctx, source.cutter.where(totals_line))
         return batch
 
     def close(self) -> None:

@@ -119,11 +119,12 @@ def from_csv(
     A file's last row is passed over if it has a label such as Total and the sum of a column.
     `totals_row=True` passes over it whatever it holds, and `False` reads it as data.
 
-    With `follow=True`, no row is the last, columns are typed from the first `infer_rows` rows, or
+    With `follow=True`, columns are typed from the first `infer_rows` rows, or
     those that come within `infer_wait`, and a later row that does not fit is rejected.
     """
     from sp.operators.files.csv_reader import BoundedCsv, Csv
     from sp.operators.files.following.csv_follower import CsvFollower
+    from sp.operators.formats import csv_sums
     from sp.operators.formats.csv_tables import CsvTables
 
     tables = CsvTables(
@@ -139,11 +140,11 @@ def from_csv(
         decimal=decimal,
         dayfirst=dayfirst,
     )
-    if not isinstance(totals_row, bool | None):
-        raise PipelineError(f"totals_row={totals_row!r} must be True or False")
     if totals_row and follow:
         raise PipelineError("totals_row=True needs a last row, which follow=True never reaches")
-    files = Csv(tables, byte_count(max_record_size, "max_record_size"), totals_row)
+    files = Csv(
+        tables, byte_count(max_record_size, "max_record_size"), csv_sums.checked(totals_row)
+    )
     inputs = Inputs(path, storage_options, connection, connect_timeout, list_every)
     if follow:
         wait = nanoseconds(infer_wait, "infer_wait")

@@ -13,11 +13,13 @@ from msgspec.structs import replace
 from sp import batches
 from sp.context import OWN, Metadata, StepContext
 from sp.errors import DataError
+from sp.operators.formats import csv_sums
+from sp.operators.formats.csv_decoder_totals import RunningTotals
 from sp.operators.formats.csv_dialect import Dialect
 from sp.operators.formats.csv_framing import CsvFraming
 from sp.operators.formats.csv_tables import CsvTables, check_infer_rows
 from sp.operators.formats.csv_types import Candidates, Kinds, settle
-from sp.operators.formats.decoding import Decoder, located, without_records
+from sp.operators.formats.decoding import Decoder, located, of_records, without_records
 from sp.operators.formats.framing import Frames, sift
 from sp.operators.message import Message
 
@@ -41,6 +43,7 @@ class DecodeCsv(Decoder):
         self,
         tables: CsvTables,
         header_always: bool,
+        totals_row: bool | None,
         infer_rows: int,
         infer_wait: int,
         max_size: int,
@@ -50,6 +53,7 @@ class DecodeCsv(Decoder):
         check_infer_rows(infer_rows)
         self._tables, self._header_always = tables, header_always
         self._infer_rows, self._infer_wait = infer_rows, infer_wait
+        self._totals_row = csv_sums.checked(totals_row)
 
     def open(self, ctx: StepContext) -> None:
         options = self._tables.framing.options
@@ -67,6 +71,19 @@ class DecodeCsv(Decoder):
         self._sample = ctx.slots("sample", initial=sample)
         self._held = ctx.buffers("held")
         self._timers = ctx.timers("clock")
+        self._totals = RunningTotals(ctx, self._tables, self._totals_row)
+
+    def on_batch(self, data: Any, md: Metadata) -> None:
+        super().on_batch(data, md)
+        if "file" in md:
+            self._end_files(md)
+
+    def sifted(self, frames: Frames, md: Metadata) -> Frames:
+        return self._totals.of_file(frames, md)
+
+    def _end_files(self, md: Metadata | None) -> None:
+        for frames, own in self._totals.ended(md):
+            self.on_frames(frames, of_records(own))
 
     def on_frames(self, frames: Frames, md: Metadata) -> None:
         self.deliver([], *sift(frames, {}, self._framing, md["partition"]), md)
@@ -89,6 +106,7 @@ class DecodeCsv(Decoder):
 
     def on_end(self) -> None:
         super().on_end()
+        self._end_files(None)
         self._release()
 
     def on_resume(self) -> None:
@@ -108,6 +126,7 @@ class DecodeCsv(Decoder):
                 dialect, rows = self._split(payload, None if self._header_always else header)
                 if header is None and not self._header_always:
                     dialect, rows = self._first_of_partition(payload, dialect, rows)
+                rows = self._totals.of_payload(rows, dialect)
             except (DataError, UnicodeEncodeError) as error:
                 self.ctx.reject(str(error), items, md, index)
                 continue

@@ -132,12 +132,12 @@ class CsvTables:
                     odd,
                 )
 
-    def numbers(self, rows: Sequence[bytes], dialect: Dialect) -> pl.DataFrame:
-        """Each column's amounts as plain text, whatever its type, once for each decimal mark."""
-        text, _ = self._cells(rows, dialect, dialect.names, None)
-        marks = self._decimal or ".,"
-        amounts = (spellings.amount(pl.all(), mark).name.suffix(mark) for mark in marks)
-        return text.lazy().select(amounts).collect(engine="in-memory")
+    def as_text(self, rows: Sequence[bytes], dialect: Dialect) -> pl.DataFrame:
+        return self._cells(rows, dialect, dialect.names, None)[0]
+
+    @property
+    def decimal_marks(self) -> str:
+        return self._decimal or ".,"
 
     def first_untyped_value(
         self, rows: Sequence[bytes], dialect: Dialect, kinds: Kinds

@@ -28,15 +28,19 @@ class Decoder(Step):
     def on_batch(self, data: Any, md: Metadata) -> None:
         if "file" in md:
             for rejection, of_file in self._reassembly.forget(md.get("files_gone", ())):
-                self.deliver([], (), [rejection], _of_records(of_file))
+                self.deliver([], (), [rejection], of_records(of_file))
             for frames in self._reassembly.feed(data, md):
-                self.on_frames(frames, _of_records(md))
+                self.on_frames(self.sifted(frames, md), of_records(md))
         else:
             self.on_payloads(data, md)
 
     def on_end(self) -> None:
         for frames, md in self._reassembly.flush():
-            self.on_frames(frames, _of_records(md))
+            self.on_frames(self.sifted(frames, md), of_records(md))
+
+    def sifted(self, frames: Frames, md: Metadata) -> Frames:
+        """Here `md` still says which file they are of."""
+        return frames
 
     def on_frames(self, frames: Frames, md: Metadata) -> None:
         raise NotImplementedError
@@ -65,5 +69,5 @@ def without_records(md: Metadata, count: int, dropped: dict[int, Any]) -> Metada
     return {**md, "offsets": [at for index, at in enumerate(offsets) if index not in dropped]}
 
 
-def _of_records(md: Metadata) -> Metadata:
+def of_records(md: Metadata) -> Metadata:
     return {key: value for key, value in md.items() if key not in _OF_PIECES}

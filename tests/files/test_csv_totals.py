@@ -8,6 +8,7 @@ import pytest
 import sp
 from sp.errors import DataError, PipelineError
 from sp.operators.files.csv_reader import BoundedCsv, Csv
+from tests.files.following import Following
 from tests.files.support import append, read, save, sifted
 
 TEXT = "id,firm,n\n7,Total,1000.5\n8,b,234\n"
@@ -112,3 +113,48 @@ def test_several_files_survive_a_crash_anywhere():
 def test_an_option_that_cannot_hold_is_refused(options):
     with pytest.raises(PipelineError, match="totals_row="):
         sp.read.from_csv("in.csv", **options)
+
+
+@pytest.mark.parametrize("size", [1, None])
+@pytest.mark.parametrize("form", SAVED)
+def test_a_decoder_passes_over_it(form, size):
+    lines = sp.read.from_file(save("in.csv", SAVED[form]), batch_size=size)
+    assert read(lines | sp.decode.csv()) == ROWS
+
+
+def test_a_decoder_holds_a_sum_until_it_is_known_to_be_last():
+    save("1.csv", "firm,n\na,1\nb,2\nTotal,3\n,\nc,4\nTotal,10\n")
+    got = sp.testing.check_runs(
+        lambda folder, size: (
+            sp.read.from_file("1.csv", batch_size=size)
+            | sp.decode.csv({"firm": str, "n": int})
+            | sp.write.to_csv(folder / "out")
+        ),
+        lambda folder: Path(folder, "out").read_text(),
+        batch_sizes=(1, 1000),
+    )
+    assert got == "firm,n\na,1\nb,2\nTotal,3\n,\nc,4\n"
+
+
+@pytest.mark.parametrize(("totals_row", "rows"), [(None, 2), (True, 2), (False, 3)])
+def test_a_payload_and_a_data_package_are_judged_alike(totals_row, rows):
+    decoded = sp.decode.csv(header="always", totals_row=totals_row)
+    assert len(read(sp.read.from_iterable([WITH_TOTALS]) | decoded)) == rows
+    save("in.csv", WITH_TOTALS)
+    save("datapackage.json", '{"resources": [{"name": "in", "path": "in.csv"}]}')
+    assert len(read(sp.read.from_datapackage(".", totals_row=totals_row))) == rows
+
+
+@pytest.mark.parametrize("size", [1, None])
+@pytest.mark.parametrize("joined", [True, False])
+def test_followed_files_lose_their_totals_and_reject_what_is_in_doubt(clock, joined, size):
+    save("1.csv", WITH_TOTALS + "\n")
+    lines = sp.read.from_file("*.csv", follow=True, batch_size=size) | sp.decode.csv()
+    tables = sp.read.from_csv("*.csv", follow=True, batch_size=size)
+    following = Following(clock, tables if joined else lines)
+    assert following.after(10) == ROWS
+    save("2.csv", "id,firm,n\n1,a,3.33\n1,b,3.33\n")
+    assert len(following.after(2)) == 2
+    following.unseen(lambda: append("2.csv", "1,c,3.33\nTotal,,10.00\n"), down=True)
+    assert following.after(2) == [{"id": 1, "firm": "c", "n": 3.33}]
+    assert following.letters == [b"Total,,10.00"]

@@ -11,6 +11,7 @@ from sp.operators.files import paths
 from sp.operators.files.csv_reader import BoundedCsv, Csv
 from sp.operators.files.readers import from_csv
 from sp.operators.formats import columns
+from sp.operators.formats.csv_sums import checked
 from sp.operators.formats.csv_types import Kinds
 from sp.operators.formats.framing import MAX_RECORD_SIZE, Frames
 from sp.operators.workflows.datapackage.descriptor import Descriptor
@@ -54,12 +55,14 @@ def from_datapackage(
     path: paths.Path,
     resource: str | None = None,
     *,
+    totals_row: bool | None = None,
     batch_size: int | None = None,
     name: str | None = None,
 ) -> Reader:
     """Read a CSV resource of a `datapackage.json`, or of its folder, with the types of its schema.
 
     `resource` may be left out if there is only one. The descriptor is read at once.
+    `totals_row` is as for `from_csv`.
     """
     package = Descriptor(Path(paths.as_text(path)).expanduser())
     if resource is None and len(tables := package.tables()) != 1:
@@ -71,7 +74,7 @@ def from_datapackage(
     if resource not in package.tables():
         raise package.error(f"the resource {resource!r} is not a CSV file")
     try:
-        reader = _reader(package, package.resources[resource], batch_size, name)
+        reader = _reader(package, package.resources[resource], totals_row, batch_size, name)
     except (TypeError, AttributeError, KeyError, pl.exceptions.PolarsError) as error:
         raise package.error(f"the resource {resource!r} is described wrongly: {error}") from None
     reader.subject = f"{package.path}, {resource}"
@@ -79,7 +82,11 @@ def from_datapackage(
 
 
 def _reader(
-    package: Descriptor, resource: dict[str, Any], batch_size: int | None, name: str | None
+    package: Descriptor,
+    resource: dict[str, Any],
+    totals_row: bool | None,
+    batch_size: int | None,
+    name: str | None,
 ) -> PackageReader:
     names = resource["path"] if isinstance(resource["path"], list) else [resource["path"]]
     if (files := list(map(package.file, names))) != sorted(files, key=str):
@@ -94,7 +101,7 @@ def _reader(
     plain = from_csv(files, as_text, escape_formulas=False, encoding=encoding, **options)
     assert isinstance(plain, BoundedCsv)
     kind = TypedCsv(
-        plain.files.tables, byte_count(MAX_RECORD_SIZE, "max_record_size"), totals_row=False
+        plain.files.tables, byte_count(MAX_RECORD_SIZE, "max_record_size"), checked(totals_row)
     )
     kind.fields, reader = fields, PackageReader(plain.inputs, kind, batch_size, name)
     empty = pl.DataFrame(schema={"cells": pl.String})
