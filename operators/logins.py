@@ -1,6 +1,7 @@
 """A server's address and credentials: from a connector's own options, or from a connection."""
 
 import os
+import re
 import ssl
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from sp.connections.connection import Connection, check_name
 from sp.errors import ConnectorError, PipelineError
 from sp.suggestions import nearest
 
-HOST = r"[\w-]{1,63}(?:\.[\w-]{1,63})*\.?|\[[\w:.%]+\]"
+_HOST = r"[\w-]{1,63}(?:\.[\w-]{1,63})*\.?|\[[\w:.%]+\]"
 Tls = bool | str | os.PathLike[str] | ssl.SSLContext
 
 
@@ -54,6 +55,16 @@ def bare_url(connection: Connection) -> str:
     if not connection.url.removesuffix("/").endswith(connection.host):
         raise PipelineError("its URL must end with the host and port")
     return f"{connection.scheme}://{connection.host}"
+
+
+def split_address(address: object, scheme: str, advice: str) -> tuple[str | None, str, int | None]:
+    """The scheme, with or without its s, the host as it is written, and the port."""
+    pattern = rf"(?:({scheme}s?)://)?({_HOST})(?::(\d{{1,5}}))?/?"
+    parts = re.fullmatch(pattern, address) if isinstance(address, str) else None
+    if parts is None or not 0 < int(parts[3] or 1) < 65536:
+        # The value is not quoted: it may be a URL with a password in it.
+        raise PipelineError(f"{advice}; credentials go in username= and password=")
+    return parts[1], parts[2], int(parts[3]) if parts[3] else None
 
 
 def switch(value: str, option: str) -> bool:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from sp.errors import PipelineError
+from sp.operators.options import names_of
 
 #: Where a parameter goes. No name or query may hold this character.
 SLOT = "\0"
@@ -91,7 +92,7 @@ def _quoted(part: str) -> str:
 
 
 def column_names(option: str, given: str | Sequence[str] | None) -> tuple[str, ...]:
-    names = () if given is None else given if isinstance(given, list | tuple) else (given,)
-    if not all(isinstance(name, str) and name for name in names) or len({*names}) < len(names):
+    names = names_of(given, option, "column")
+    if not all(names) or len({*names}) < len(names):
         raise PipelineError(f"{option}={given!r} must be a column's name, or a list of them")
-    return tuple(map(str, names))
+    return tuple(names)

@@ -11,6 +11,7 @@ from sp.operators.email.html import html_template
 from sp.operators.email.server import Options, Server
 from sp.operators.email.templates import Template
 from sp.operators.email.writer import EmailWriter, Per
+from sp.operators.options import names_of
 from sp.protocols import Writer
 from sp.units import Size, byte_count
 
@@ -46,9 +47,7 @@ def to_email(
     `False`, a CA certificate's path or an `ssl.SSLContext`). The other options are `timeout`,
     `connect_timeout`, `max_wait` and `name`.
     """
-    groups = (by,) if isinstance(by, str) else tuple(by) if isinstance(by, Sequence) else (by,)
-    if not all(isinstance(field, str) for field in groups):
-        raise PipelineError(f"by={by!r} must be a field's name, or a list of them")
+    groups = tuple(names_of(by, "by"))
     if per not in (None, *get_args(Per)):
         raise PipelineError(f"per={per!r} must be one of {get_args(Per)}")
     if per is not None and (per == "group") != bool(groups):

@@ -2,7 +2,6 @@
 
 import copy
 import ipaddress
-import re
 from typing import Self, TypedDict, Unpack
 
 from sp.errors import PipelineError
@@ -11,7 +10,6 @@ from sp.operators.email.addresses import Mailbox, fixed_mailbox
 from sp.operators.options import refuse_unknown
 from sp.units import Duration, seconds
 
-_ADDRESS = re.compile(rf"(?:(smtps?)://)?({logins.HOST})(?::(\d{{1,5}}))?/?")
 _SUBMISSION_PORT, _TLS_PORT = 587, 465
 
 
@@ -58,18 +56,13 @@ class Server:
         return found
 
     def _set(self, server: object, username: object, password: object, tls: object) -> None:
-        parts = _ADDRESS.fullmatch(server) if isinstance(server, str) else None
-        if parts is None or not 0 < int(parts[3] or 1) < 65536:
-            # The value is not quoted: it may be a URL with a password in it.
-            raise PipelineError(
-                'the server must be "host:port", "smtp://host:port" or "smtps://host:port"; '
-                "credentials go in username= and password="
-            )
-        self.host = parts[2].strip("[]")
-        self.port = int(parts[3] or (_TLS_PORT if parts[1] == "smtps" else _SUBMISSION_PORT))
-        self._address = f"{parts[2]}:{self.port}"
+        advice = 'the server must be "host:port", "smtp://host:port" or "smtps://host:port"'
+        scheme, host, port = logins.split_address(server, "smtp", advice)
+        self.host = host.strip("[]")
+        self.port = port or (_TLS_PORT if scheme == "smtps" else _SUBMISSION_PORT)
+        self._address = f"{host}:{self.port}"
         #: Whether TLS comes first, and not after STARTTLS.
-        self.opens_with_tls = parts[1] == "smtps" or (not parts[1] and self.port == _TLS_PORT)
+        self.opens_with_tls = scheme == "smtps" or (not scheme and self.port == _TLS_PORT)
         self.tls = logins.tls_context(tls)
         self.username = logins.text(username, "username")
         self.password = logins.text(password, "password")

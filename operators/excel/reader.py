@@ -6,6 +6,7 @@ from typing import Any, Literal
 from sp.errors import PipelineError, import_extra
 from sp.operators.files.inputs import Inputs
 from sp.operators.files.paths import Paths
+from sp.operators.options import check_batch_size
 from sp.protocols import Reader
 from sp.stores import Options
 from sp.units import Duration, Size, byte_count
@@ -51,7 +52,6 @@ def from_excel(
     from sp.operators.excel.bounded import ExcelReader
     from sp.operators.excel.follower import ExcelFollower
     from sp.operators.excel.sheet import Layout
-    from sp.operators.files.reader import check_batch_size
     from sp.operators.formats import spellings
     from sp.operators.formats.columns import declared_for_text
 

@@ -5,7 +5,6 @@ from contextlib import closing
 from typing import Any
 
 from sp.context import Metadata, ReaderContext
-from sp.errors import PipelineError
 from sp.operators.files import overlap
 from sp.operators.files.following.archive import Archive
 from sp.operators.files.inputs import Inputs
@@ -14,6 +13,7 @@ from sp.operators.files.positions import Position
 from sp.operators.files.source import Source
 from sp.operators.files.volume import Volume
 from sp.operators.formats.framing import Frames, log_remarks, sift
+from sp.operators.options import check_batch_size
 from sp.pipeline import Schema
 from sp.protocols import Batch, Changes, Reader
 
@@ -88,8 +88,3 @@ class FileReader(Reader):
                 md |= {"file": self.label(source.number), "end_of_file": source.finished}
         position = source.position(dict(self.learnt))
         return Batch(partition, data if lines else None, position, md, False, rejections)
-
-
-def check_batch_size(batch_size: int | None) -> None:
-    if batch_size is not None and (not isinstance(batch_size, int) or batch_size < 1):
-        raise PipelineError(f"batch_size={batch_size!r} must be a number of records, at least 1")

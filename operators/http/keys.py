@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sp.context import OWN, Context, Metadata, StepContext
-from sp.errors import DataError, PipelineError
+from sp.errors import DataError
 from sp.operators import fields
 from sp.operators.formats.records import encoder
 
@@ -21,13 +21,6 @@ class Unaskable(DataError):
 def key_of(*parts: Any) -> str:
     """In the form of a UUID, which some servers insist on."""
     return str(uuid.UUID(bytes=hashlib.sha256(_encode(parts)).digest()[:16], version=4))
-
-
-def names_of(names: Names | None, option: str) -> list[str]:
-    listed = [names] if isinstance(names, str) else list(names or ())
-    if not all(isinstance(name, str) for name in listed):
-        raise PipelineError(f"{option}={names!r} must be a field's name, or a list of them")
-    return listed
 
 
 def value_in(row: Any, name: str) -> Any:

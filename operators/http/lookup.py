@@ -12,25 +12,25 @@ from sp import batches, tables
 from sp.context import Metadata, StepContext, without_offsets
 from sp.errors import DataError, PipelineError
 from sp.operators import fields
+from sp.operators.effects import Effect, may_act
 from sp.operators.http.answers import EMPTY, Columns
 from sp.operators.http.documents import Part, Where
-from sp.operators.http.keys import Names, Numbering, Unaskable, key_of, names_of, own_key, value_in
+from sp.operators.http.keys import Names, Numbering, Unaskable, key_of, own_key, value_in
 from sp.operators.http.messages import Answer, Failed, Request
 from sp.operators.http.opening import open_client
 from sp.operators.http.setbacks import Setbacks
 from sp.operators.http.settings import Options, Settings
-from sp.operators.options import check_choice, refuse_unknown, whole
+from sp.operators.options import check_choice, names_of, refuse_unknown, whole
 from sp.pipeline import Schema
 from sp.protocols import Step
 
-Effect = Literal["calculates", "changes", None]
 OnFailure = Literal["stop", "keep"]
 #: So many times `concurrency` requests may wait behind a slow one, with their answers.
 _AHEAD = 4
 
 
 class _OwnOptions(TypedDict, total=False):
-    effect: Effect
+    effect: Effect | None
     paths: Mapping[str, Where]
     optional: Names
     send: Names
@@ -72,7 +72,7 @@ class Lookup(Step):
         optional = names_of(options.get("optional"), "optional")
         self._columns = Columns(columns, options.get("paths", {}), optional)
         self._effect, self._on_failure = options.get("effect"), options.get("on_failure", "stop")
-        check_choice(self._effect, "effect", Effect)
+        check_choice(self._effect, "effect", Literal[Effect, None])
         check_choice(self._on_failure, "on_failure", OnFailure)
         self.stateful = self._effect != "calculates"
         self.sent = names_of(options.get("send"), "send")
@@ -103,16 +103,8 @@ class Lookup(Step):
         return {**schema, **dict.fromkeys(self._added, pl.String()), **self._columns.types}
 
     def open(self, ctx: StepContext) -> None:
-        self.ctx, self._is_held_back = ctx, ctx.is_look and self._effect != "calculates"
-        if self._is_held_back and self._effect is None and not ctx.is_test:
-            raise PipelineError(
-                f'{self!r} does not say what its endpoint does; give effect="calculates" to call '
-                'it here, or effect="changes" to get empty answers'
-            )
-        if self._is_held_back:
-            ctx.log.warning(
-                '%s is not called without effect="calculates", so its columns are null', ctx.name
-            )
+        self.ctx = ctx
+        self._is_held_back = not may_act(ctx, self._effect, "endpoint", "called", "empty answers")
         self._numbering = Numbering(ctx) if self.stateful else None
         self.client = open_client(
             self.settings, ctx, is_known="is known" in ctx.notes, concurrency=self._concurrency

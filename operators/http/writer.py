@@ -14,13 +14,13 @@ from sp.errors import ConnectorError, DataError, PipelineError
 from sp.operators.formats.records import Nan, encode_each, encoder
 from sp.operators.frames import frame, read_frames
 from sp.operators.http.documents import listed
-from sp.operators.http.keys import Names, key_of, names_of, own_key, value_in
+from sp.operators.http.keys import Names, key_of, own_key, value_in
 from sp.operators.http.messages import Failed, Request
 from sp.operators.http.opening import open_client
 from sp.operators.http.settings import Options, Settings
 from sp.operators.http.template import as_text
 from sp.operators.message import Message
-from sp.operators.options import check_choice, whole
+from sp.operators.options import check_choice, names_of, whole
 from sp.protocols import Writer
 from sp.scenarios import has_field, mixed_up
 

@@ -2,7 +2,6 @@
 
 import copy
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal, Self, TypedDict, Unpack
@@ -13,7 +12,6 @@ from sp.operators.first_contact import given_up
 from sp.operators.options import refuse_unknown
 from sp.units import Duration, seconds
 
-_ADDRESS = re.compile(rf"(?:(mqtts?)://)?({logins.HOST})(?::(\d+))?")
 #: The brokers and client ids that this process's operators use now.
 _claimed: set[tuple[str, str]] = set()
 
@@ -61,16 +59,11 @@ class Settings:
         return apart
 
     def _set(self, broker: object, username: object, password: object, tls: object) -> None:
-        parts = _ADDRESS.fullmatch(broker) if isinstance(broker, str) else None
-        if parts is None or not 0 < int(parts[3] or 1) < 65536:
-            # The value is not quoted: it may be a URL with a password in it.
-            raise PipelineError(
-                'the topic comes first, then the broker as "host:port" or "mqtts://host:port"; '
-                "credentials go in username= and password="
-            )
-        self.tls = logins.tls_context(tls or parts[1] == "mqtts")
-        self.host, self.port = parts[2].strip("[]"), int(parts[3] or (8883 if self.tls else 1883))
-        self.address = f"{parts[2]}:{self.port}"
+        advice = 'the topic comes first, then the broker as "host:port" or "mqtts://host:port"'
+        scheme, host, port = logins.split_address(broker, "mqtt", advice)
+        self.tls = logins.tls_context(tls or scheme == "mqtts")
+        self.host, self.port = host.strip("[]"), port or (8883 if self.tls else 1883)
+        self.address = f"{host}:{self.port}"
         self.username = logins.text(username, "username")
         self.password = logins.text(password, "password")
         if self.password and not self.username:

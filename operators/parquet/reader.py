@@ -8,12 +8,12 @@ from typing import Any
 import polars as pl
 
 from sp.context import ReaderContext
-from sp.errors import PipelineError
 from sp.operators.files import overlap
 from sp.operators.files.following.archive import Archive
 from sp.operators.files.inputs import Inputs
 from sp.operators.files.paths import Paths
 from sp.operators.formats.columns import declared_types
+from sp.operators.options import check_batch_size
 from sp.operators.parquet.dataset import Dataset, File, Options, Survey
 from sp.operators.parquet.finding import reach
 from sp.operators.parquet.opening import Opener
@@ -155,8 +155,7 @@ def from_parquet(
     >>> (sp.read.from_parquet("sales") | sp.filter("year = 2030")).fetch().rows()
     [(1, 2030), (2, 2030)]
     """
-    if batch_size is not None and (not isinstance(batch_size, int) or batch_size < 1):
-        raise PipelineError(f"batch_size={batch_size!r} must be a number of rows, at least 1")
+    check_batch_size(batch_size)
     inputs = Inputs(path, storage_options, connection, connect_timeout, list_every)
     options = Options(declared_types(folder_types or {}), microseconds)
     if follow:

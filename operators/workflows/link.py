@@ -7,6 +7,7 @@ from typing import Literal
 
 from sp.errors import PipelineError
 from sp.operators.branches import Split
+from sp.operators.options import names_of
 from sp.operators.workflows.alternatives import Select, Selection
 from sp.operators.workflows.choosing import Choice, Names, Scenarios, source_of
 from sp.operators.workflows.datapackage.packing import Pack
@@ -90,7 +91,7 @@ def link(
 def _key(given: object, column: str) -> tuple[str, ...] | None:
     if given is None or given is False:
         return None if given is None else ()
-    names = tuple(given) if isinstance(given, list | tuple) else (given,)
-    if not names or not all(isinstance(name, str) for name in names) or column in names:
+    names = names_of(given, "key", "column")
+    if not names or column in names:
         raise PipelineError(f"key={given!r} must name columns other than {column!r}, or be False")
-    return tuple(dict.fromkeys(map(str, names)))
+    return tuple(dict.fromkeys(names))

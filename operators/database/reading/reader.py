@@ -18,6 +18,7 @@ from sp.operators.database.reading.scan import Scan
 from sp.operators.database.reading.source import Source, Wanted
 from sp.operators.database.reading.whole import read_whole
 from sp.operators.database.sql import TableName, column_names, plain_parameter
+from sp.operators.options import check_batch_size
 from sp.pipeline import Schema
 from sp.protocols import Batch, Changes, Reader
 from sp.units import Duration, seconds
@@ -54,8 +55,7 @@ def from_database(
         raise PipelineError("from_database needs either table= or query=, as text")
     if params is not None and (query is None or not isinstance(params, Mapping)):
         raise PipelineError("params= is a dict with a value for each :name in query=")
-    if batch_size is not None and (not isinstance(batch_size, int) or batch_size < 1):
-        raise PipelineError(f"batch_size={batch_size!r} must be a number of rows, at least 1")
+    check_batch_size(batch_size)
     if bookmark is None and (key, poll, settle) != (None, None, None):
         raise PipelineError(
             "poll=, key= and settle= need bookmark=, a column that tells what is new"

@@ -5,6 +5,7 @@ pyarrow tells neither which dictionary a message holds, nor what it would unpack
 
 import struct
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from sp.errors import DataError
@@ -75,9 +76,16 @@ def _message(data: bytes, at: int) -> _Message:
 def unpacked_size(data: bytes) -> int:
     """Of a whole stream or file. A value counts as at least a byte."""
     try:
-        return sum(_size_of(data, message) for message in _messages(data))
+        with _as_arrow():
+            return sum(_size_of(data, message) for message in _messages(data))
     except EOFError:
         raise DataError("it is cut short") from None
+
+
+@contextmanager
+def _as_arrow() -> Iterator[None]:
+    try:
+        yield
     except (struct.error, OverflowError):
         raise DataError(_NOT_ARROW) from None
 
@@ -128,7 +136,7 @@ class Batches(BinaryFraming):
         if state == _WHOLE_FILE or (state is None and data[:1] == FILE_MAGIC[:1]):
             return Frames([], (), 0, line, _WHOLE_FILE)
         records, used, needed = Joined(), 0, dict(state or {})
-        try:
+        with self.while_whole(records, line), _as_arrow():
             while len(records) != limit:
                 message = _message(data, used)
                 if message.kind == _BATCH:
@@ -136,11 +144,6 @@ class Batches(BinaryFraming):
                 else:
                     needed = _after(needed, message, data[used : message.end])
                 used = message.end
-        except EOFError:
-            pass
-        except (DataError, struct.error, OverflowError):
-            if not records:  # Else the next call starts here, and raises.
-                raise DataError(f"batch {line}: {_NOT_ARROW}") from None
         after = line + len(records)
         return Frames(records, range(line, after), used, after, needed if used else state)
 

@@ -6,16 +6,16 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from sp.context import Metadata, StepContext
 from sp.errors import ConnectorError, DataError, PipelineError, ToolError, Unavailable
+from sp.operators.effects import Effect, may_act
 from sp.operators.workflows.tools import command, memory, process
 from sp.operators.workflows.tools.guard import Guard, guarded
 from sp.operators.workflows.tools.staging import Format, staged
 from sp.operators.workflows.tools.transcript import Transcript
 
-Effect = Literal["calculates", "changes"]
 #: By an input's name, its values by key.
 Inputs = Mapping[str, Mapping[str, Any]]
 
@@ -43,16 +43,7 @@ class Program:
     effect: Effect | None
 
     def may_run(self, ctx: StepContext) -> bool:
-        """For `open`. A look that could only guess what the program does is refused."""
-        if not ctx.is_look or self.effect == "calculates":
-            return True
-        if self.effect is None and not ctx.is_test:
-            raise PipelineError(
-                f'{ctx.name} does not say what its program does; give effect="calculates" to run '
-                'it here, or effect="changes" to get no files'
-            )
-        ctx.log.warning('%s is not run without effect="calculates", so it gives no files', ctx.name)
-        return False
+        return may_act(ctx, self.effect, "program", "run", "no files")
 
     def folder(self, md: Metadata) -> Path:
         return Path(command.filled(self.cwd, md)).expanduser().absolute()

@@ -10,6 +10,7 @@ from typing import Any, get_args
 from sp import scenarios, units
 from sp.context import StepContext
 from sp.errors import PipelineError
+from sp.operators.effects import Effect
 from sp.operators.workflows import fingerprint
 from sp.operators.workflows.data_object import DataObject
 from sp.operators.workflows.gathering_step import GatheringStep
@@ -17,7 +18,7 @@ from sp.operators.workflows.parcel import DATA
 from sp.operators.workflows.tools import command as commands
 from sp.operators.workflows.tools import products
 from sp.operators.workflows.tools.products import Outputs, Pattern, Products
-from sp.operators.workflows.tools.program import Effect, Program
+from sp.operators.workflows.tools.program import Program
 from sp.operators.workflows.tools.staging import Format
 from sp.pipeline import Operator
 
