@@ -6,17 +6,19 @@ from contextlib import contextmanager
 from typing import Any
 
 from sp.errors import StateError
+from sp.secrecy import scrubbed
 
 #: The parameters that a schedule changes for each run, which is nothing to warn of.
 expected: frozenset[str] = frozenset()
 
 
 def as_texts(params: Mapping[str, Any]) -> dict[str, str]:
+    """For records and messages: a URL loses its password, although its parameter is no secret."""
     if not params:
         return {}
     from sp.params.conversion import as_text
 
-    return {name: as_text(value) for name, value in params.items()}
+    return {name: scrubbed(as_text(value)) for name, value in params.items()}
 
 
 def between(before: Mapping[str, str], params: Mapping[str, Any]) -> list[str]:

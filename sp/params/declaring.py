@@ -16,7 +16,7 @@ from sp.engine import threads
 from sp.errors import PipelineError
 from sp.params import values
 from sp.params.values import DEFAULT, Given, Setting
-from sp.secrecy import remember
+from sp.secrecy import remember, scrubbed
 from sp.suggestions import close_match
 
 _REQUIRED: Any = object()
@@ -101,7 +101,8 @@ class _Declared(NamedTuple):
                 "which is not of its type or among its choices"
             )
         raise PipelineError(
-            f"the parameter {self.name!r} cannot be {given.value!r}, from {given.source}: {problem}"
+            f"the parameter {self.name!r} cannot be {scrubbed(repr(given.value))}, from "
+            f"{given.source}: {scrubbed(problem)}"
         )
 
 

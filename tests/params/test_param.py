@@ -192,6 +192,14 @@ def test_a_secret_is_never_shown(monkeypatch, caplog):
         sp.run(sp.read.from_iterable([1]) | sp.write.to_json(f"{key}.json"))
 
 
+def test_a_password_in_a_url_is_neither_stored_nor_logged(caplog):
+    for host in ("one", "two"):
+        given = {"db": f"postgres://ann:hunter2@{host}/shop"}
+        sp.run(lambda: echoing(len(sp.param("db"))), params=given, checkpoint="state")
+    assert "was postgres://one/shop, and is now postgres://two/shop" in caplog.text
+    assert not any(b"hunter2" in f.read_bytes() for f in Path("state").rglob("*") if f.is_file())
+
+
 def test_a_changed_parameter_and_a_folder(caplog):
     def load(name=None):
         path = f"{sp.param('n', default=1)}.jsonl"

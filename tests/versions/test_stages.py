@@ -132,6 +132,8 @@ def test_a_stage_keeps_its_parameters_and_no_secret():
     versions("record", "app.py")
     refusal = versions("promote", "app@1", "production", "-p", "key=hunter2", status=1)
     assert "cannot store the secret" in refusal and "hunter2" not in refusal
+    login = "n=postgres://ann:hunter2@db/shop"
+    assert "the password in 'n'" in versions("promote", "app@1", "staging", "-p", login, status=1)
     versions("promote", "app@1", "production", "-p", "n=1")
     assert "in the stage production: 1" in sp_command("run", "app@production", "--help")
     versions("record", script("sp.run(sp.read.from_iterable([]) | sp.write.to_console())"))

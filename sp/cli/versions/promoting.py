@@ -1,5 +1,6 @@
 """`sp versions promote` and `rollback`."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -64,6 +65,12 @@ def promote(
         for each in choosing.declared(staged.script, staged):
             if each.secret and each.name in params:
                 raise probe.secret_refused(each.name)
+        for name, text in params.items():
+            if re.search(r"://[^/:@]*:(?!\d+/)[^@]*@", text):
+                raise VersionError(
+                    f"a stage cannot store the password in {name!r}; keep the URL as a connection, "
+                    "and take that connection's name from the parameter"
+                )
         move = Move("promote", stage, staged.number, kept | params, same_outputs)
         _move(staged.registry, staged.index, move, **checking)
 
