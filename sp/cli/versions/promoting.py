@@ -52,8 +52,8 @@ def promote(
 ) -> None:
     """Put VERSION, such as app@3 or app@staging, in a stage, if it fits that stage's state.
 
-    The stage keeps its own parameters, with any that --param adds. ARGUMENTS go to the script for
-    the check alone.
+    The stage keeps its own parameters, with any that --param adds. ARGUMENTS and SP_PARAM_
+    variables reach the script for the check alone.
     """
     with explained():
         staged = Staged.of(*parsed(version))
@@ -119,6 +119,8 @@ def _move(
             index.outputs = outputs.latest(index.outputs, answer.outputs)
     for output in answer.outputs:
         click.echo(printable(f"{move.stage} writes to {output}"))
+    for name, text in move.params.items():
+        click.echo(printable(f"{move.stage} starts with {name}={text} from now on"))
     click.echo(f"{move.stage} is now {version}")
     if (folder := registry.located(place.folder)) and is_owned(folder):
         click.echo(f"The live run goes on as it is. Restart it as {registry.name}@{move.stage}.")
