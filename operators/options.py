@@ -1,10 +1,12 @@
 """Checks of options, which operators declare as a `TypedDict` or a `Literal`."""
 
 from collections.abc import Collection, Iterable
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from sp.errors import PipelineError
 from sp.suggestions import nearest
+
+OnDataLoss = Literal["stop", "skip"]
 
 
 def refuse_unknown(kind: str, options: Collection[str], known: Any) -> None:

@@ -72,6 +72,11 @@ class Walk:
             known = set(given)
             first = next((at for at, mark in enumerate(marks) if mark in known), None)
             if first is None or marks[first] in given[first : first + 1]:
+                if first is None and marks and self._follows_end and len(given) > 1:
+                    raise DataError(
+                        "no record of the last page is as it was, so the list may have moved and "
+                        'new ones would be missed; ask for the oldest first, or use again="all"'
+                    )
                 if first is None and marks:
                     self._log.warning("all of the last page has changed; the list may have moved")
                 return page.records[len(given) :]  # Some may have been edited, but none has moved.

@@ -14,6 +14,7 @@ from sp.operators.mqtt.ledger import Ledger
 from sp.operators.mqtt.packets import Delivery, user_properties
 from sp.operators.mqtt.settings import Options, Settings, checked_qos, random_client_id
 from sp.operators.mqtt.topics import in_own_group, topic_filters, unshared
+from sp.operators.options import OnDataLoss, check_choice
 from sp.pipeline import Chainable
 from sp.protocols import Batch, Reader
 from sp.units import SECOND, Duration, nanoseconds
@@ -35,7 +36,7 @@ def from_mqtt(
     extra: Literal["reject", "ignore"] = "reject",
     retained: bool = True,
     session_expiry: Duration = "7d",
-    on_data_loss: Literal["stop", "skip"] = "skip",
+    on_data_loss: OnDataLoss = "stop",
     **options: Unpack[Options],
 ) -> Chainable:
     """Subscribe to one or more topic filters, and acknowledge each message once it is durable.
@@ -46,14 +47,13 @@ def from_mqtt(
     `retained=False`.
 
     The broker keeps messages for a run that is down for up to `session_expiry`. If it has lost
-    them, that is logged as an error or, with `on_data_loss="stop"`, stops the run.
+    them, that stops the run once or, with `on_data_loss="skip"`, is logged as an error.
 
     `broker` is `"host:port"`. The other options are `username`, `password`, `tls` (`True`, a CA
     certificate's path or an `ssl.SSLContext`), `protocol` (`"5"` or `"3.1.1"`), `client_id`,
     `connect_timeout` and `name`. `connection` stands for `broker` and the first three.
     """
-    if on_data_loss not in ("stop", "skip"):
-        raise PipelineError(f'on_data_loss={on_data_loss!r} must be "stop" or "skip"')
+    check_choice(on_data_loss, "on_data_loss", OnDataLoss)
     if (seconds := nanoseconds(session_expiry, "session_expiry") // SECOND) < 1:
         raise PipelineError(f"session_expiry={session_expiry!r} must be a second or more")
     reader = MqttReader(name=options.get("name"))
@@ -211,8 +211,11 @@ class MqttReader(Reader):
             "so whatever it had not delivered, or was published while this run was away, is lost. "
             "It restarted without persistence, the session expired, or client_id= changed"
         )
-        if not self.skips_losses:
-            raise ConnectorError(f"{loss}. Start again to carry on from now")
+        # Staging may begin from a copy of production's folder, and never has that session.
+        if not (self.skips_losses or self.ctx.stage_suffix):
+            raise ConnectorError(
+                f'{loss}. Start again to carry on from now; on_data_loss="skip" would only log it'
+            )
         self.ctx.log.error("%s: %s; carrying on from now", self.ctx.name, loss)
 
 

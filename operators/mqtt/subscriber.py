@@ -127,6 +127,11 @@ class Subscriber:
             first_time = Retained.ALWAYS if each in heirs else Retained.IF_NEW
             retained = first_time if each in self._unread() else Retained.NEVER
             granted = await connection.subscribe(each, qos, retained)
+            if session.qos and not granted:
+                raise ConnectorError(
+                    f"{connection.broker} gives {each!r} only QoS 0, at which messages can be "
+                    "lost; to accept that, pass qos=0"
+                )
             if granted < session.qos and each not in session.subscribed:
                 self._log.warning("%s gives %r only QoS %d", connection.broker, each, granted)
         await connection.unsubscribe(leaving)

@@ -160,11 +160,13 @@ def test_a_bookmark_that_nothing_can_follow_is_refused(db):
         db.new_rows(bookmark="at")
 
 
-def test_values_that_start_over_are_pointed_out(db, caplog):
+def test_values_that_start_over_stop_the_run(db, caplog):
     db.write([{"n": 5}])
     db.new_rows(bookmark="n")
     db.write([{"n": 1}], mode="replace")
-    assert db.new_rows(bookmark="n") == []
+    with pytest.raises(sp.ConnectorError, match=r"the highest 'n' is now 1.*fresh=True"):
+        db.new_rows(bookmark="n")
+    assert db.new_rows(bookmark="n", on_data_loss="skip") == []
     assert "the highest 'n' is now 1, but rows up to 5 have been read" in caplog.text
 
 

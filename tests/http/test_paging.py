@@ -83,9 +83,10 @@ def test_one_page_gives_its_new_and_changed_records_or_all(web):
 def test_a_list_that_grows_at_its_start_is_refused(web):
     web.answer = paged(rows := numbered(5), "page", cap=3)
     read(web.url, CONTINUED, records="data", **STYLES["page"])
-    rows.insert(0, {"n": -1})
-    with pytest.raises(sp.ConnectorError, match="ask for the oldest first"):
-        read(web.url, CONTINUED, records="data", **STYLES["page"])
+    for _ in range(3):  # In the end no record of the last page is still on it.
+        rows.insert(0, {"n": -len(rows)})
+        with pytest.raises(sp.ConnectorError, match="ask for the oldest first"):
+            read(web.url, CONTINUED, records="data", **STYLES["page"])
 
 
 @pytest.mark.parametrize("style", ["page", "offset", "cursor"])

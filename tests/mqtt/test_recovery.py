@@ -40,7 +40,7 @@ def to_file(broker, *steps, **options):
 
 @pytest.mark.parametrize("how", ["stop", "kill"])
 def test_it_subscribes_again_when_the_broker_restarts(broker, protocol, how, caplog):
-    run = listen(broker, protocol=protocol)
+    run = listen(broker, protocol=protocol, on_data_loss="skip")
     send(broker, "t", [1])
     heard(run, 1)
     getattr(broker, how)()
@@ -52,14 +52,23 @@ def test_it_subscribes_again_when_the_broker_restarts(broker, protocol, how, cap
     assert ("has no session" in caplog.text) == (how == "kill")
 
 
-def test_a_lost_session_can_stop_the_run_once(broker):
+def test_a_lost_session_stops_the_run_once(broker):
     listen(broker).stop()
     broker.kill()
     broker.start()
     with pytest.raises(sp.ConnectorError, match="has no session"):
-        to_file(broker, name="in", on_data_loss="stop").wait(60)
-    run = listen(broker, on_data_loss="stop")
+        to_file(broker, name="in").wait(60)
+    run = listen(broker)
     send(broker, "t", [1])
+    assert heard(run, 1) == [1]
+
+
+def test_a_broker_that_only_gives_qos_0_needs_that_to_be_asked_for(start_broker):
+    broker = start_broker(max_qos=0)
+    with pytest.raises(sp.ConnectorError, match=r"only QoS 0.*pass qos=0"):
+        to_file(broker, name="in").wait(60)
+    run = listen(broker, qos=0)
+    send(broker, "t", [1], qos=0)
     assert heard(run, 1) == [1]
 
 

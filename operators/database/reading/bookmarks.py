@@ -32,6 +32,7 @@ class Bookmark(NamedTuple):
     settle: float | None
     #: The seconds between passes, or `None` for one pass.
     poll: float | None
+    skips_losses: bool
 
 
 class Pass:
@@ -55,8 +56,8 @@ class Pass:
     def batches(self, is_first: bool) -> Iterator[Batch]:
         floor = None if self.position is None else self._bound(">=", self.position["value"])
         if (where := self._settled_range(floor)) is None:
-            if self.position and is_first:
-                self._warn_of_a_new_start(self.position["value"])
+            if self.position:
+                self._check_for_a_new_start(self.position["value"], is_first)
             elif self.position is None and self._bookmark.poll is None:
                 with self._db.transaction():
                     columns = self._scan.columns((), None)
@@ -73,13 +74,24 @@ class Pass:
                 self.position = self._after(table, mark, names, rows)
                 yield batch(table, self._scan.given(columns), rows, self.position)
 
-    def _warn_of_a_new_start(self, last: Any) -> None:
-        if (highest := self._highest(None)) is not None:
-            self._scan.ctx.log.warning(
-                "%s: the highest %r is now %s, but rows up to %s have been read. If its values "
-                "have started over, so must this run, with fresh=True (--fresh)",
-                *(self._scan.ctx.name, self._column.name, highest, last),
+    def _check_for_a_new_start(self, last: Any, is_first: bool) -> None:
+        """Times do not start over, so for them it only means that the newest rows were deleted."""
+        goes_on = self._bookmark.skips_losses or self._column.dtype.is_temporal()
+        if goes_on and not is_first:
+            return
+        with self._db.transaction():
+            highest = self._highest(None)
+            if highest is None or self._highest(self._bound(">=", last)) is not None:
+                return
+        found = (
+            f"the highest {self._column.name!r} is now {highest}, but rows up to {last} have been "
+            "read. If its values have started over, so must this run, with fresh=True (--fresh)"
+        )
+        if not goes_on:
+            raise ConnectorError(
+                f'{found}. If the newest rows were only deleted, pass on_data_loss="skip"'
             )
+        self._scan.ctx.log.warning("%s: %s", self._scan.ctx.name, found)
 
     def _bound(self, comparison: str, sent: Any) -> Sql:
         return f"{self._compared} {comparison} " + value(self._db.parameter(self._column, sent))

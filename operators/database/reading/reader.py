@@ -18,7 +18,7 @@ from sp.operators.database.reading.scan import Scan
 from sp.operators.database.reading.source import Source, Wanted
 from sp.operators.database.reading.whole import read_whole
 from sp.operators.database.sql import TableName, column_names, plain_parameter
-from sp.operators.options import check_batch_size
+from sp.operators.options import OnDataLoss, check_batch_size, check_choice
 from sp.pipeline import Schema
 from sp.protocols import Batch, Changes, Reader
 from sp.units import Duration, seconds
@@ -34,6 +34,7 @@ def from_database(
     key: str | Sequence[str] | None = None,
     poll: Duration | None = None,
     settle: Duration | None = None,
+    on_data_loss: OnDataLoss = "stop",
     connection: str | None = None,
     batch_size: int | None = None,
     connect_timeout: Duration = "15s",
@@ -43,7 +44,8 @@ def from_database(
 
     With `bookmark`, a column that grows, a run with a checkpoint folder reads only what is new, and
     `poll` looks again at that interval for ever. `key` tells apart the rows that share a value, and
-    `settle` is how long a transaction may take to commit a lower one.
+    `settle` is how long a transaction may take to commit a lower one. Values that seem to have
+    started over stop the run, unless `on_data_loss="skip"`.
 
     >>> rows = sp.read.from_iterable([{"id": 1}, {"id": 2}])
     >>> run = sp.run(rows | sp.write.to_database("sqlite:///shop.db", table="orders"))
@@ -56,6 +58,7 @@ def from_database(
     if params is not None and (query is None or not isinstance(params, Mapping)):
         raise PipelineError("params= is a dict with a value for each :name in query=")
     check_batch_size(batch_size)
+    check_choice(on_data_loss, "on_data_loss", OnDataLoss)
     if bookmark is None and (key, poll, settle) != (None, None, None):
         raise PipelineError(
             "poll=, key= and settle= need bookmark=, a column that tells what is new"
@@ -69,7 +72,9 @@ def from_database(
     reader.subject, reader.bounded = table or f"query {_digest(query)[:8]}", poll is None
     if bookmark is not None:
         waits = _seconds(settle, "settle"), _seconds(poll, "poll")
-        reader.bookmark = Bookmark(bookmark, column_names("key", key), *waits)
+        reader.bookmark = Bookmark(
+            bookmark, column_names("key", key), *waits, on_data_loss == "skip"
+        )
     return reader
 
 
