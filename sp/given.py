@@ -13,8 +13,8 @@ from itertools import islice
 from typing import Any
 
 from sp.pipeline import Chainable
-from sp.previews import cut
 from sp.secrecy import public_url, remember, scrubbed
+from sp.terminal import cut
 
 #: Names of options, and of keys inside them, whose values are secrets.
 _SECRET = re.compile(r"token|pass(w|ph|$)|pwd|secret|^auth$|authoriz|cookie|credential", re.I)

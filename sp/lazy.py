@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sp.given import is_factory, recorded
 from sp.suggestions import nearest
 
 #: The home of a name that is a module of its own.
@@ -25,6 +24,8 @@ def gather(namespace: dict[str, Any], homes: dict[str, str]) -> Callable[[str], 
             raise AttributeError(f"{namespace['__name__']} has no {name!r}{advice}")
         if homes[name] == ITSELF:
             return importlib.import_module(f"{namespace['__name__']}.{name}")
+        from sp.given import is_factory, recorded
+
         found = getattr(importlib.import_module(f"sp.operators.{homes[name]}"), name)
         namespace[name] = recorded(found) if is_factory(found) else found
         return namespace[name]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from sp import batches, tables
 from sp.portable.stand_ins import StandIn
+from sp.terminal import cut
 
 MOST_COLUMNS, LONGEST_CELL = 100, 200
 _BRACKETS = {list: "[]", deque: "[]", tuple: "()", set: "{}", frozenset: "{}"}
@@ -20,12 +21,6 @@ class Cell(NamedTuple):
     type: str
     #: `None` is a null.
     text: str | None
-
-
-def cut(text: str, room: int) -> str:
-    """Lone surrogates, which no encoding has, become escapes."""
-    short = text if len(text) <= room else f"{text[:room]}…"
-    return short if short.isascii() else short.encode(errors="backslashreplace").decode()
 
 
 def text_of(value: Any, room: int = LONGEST_CELL) -> str:

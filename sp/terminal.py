@@ -14,6 +14,12 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
+def cut(text: str, room: int) -> str:
+    """Lone surrogates, which no encoding has, become escapes."""
+    short = text if len(text) <= room else f"{text[:room]}…"
+    return short if short.isascii() else short.encode(errors="backslashreplace").decode()
+
+
 def table(rows: Sequence[Sequence[Any]]) -> str:
     """The first row is the header. Columns of numbers go to the right."""
     cells = [[f"{v:,}" if type(v) is int else printable(v) for v in row] for row in rows]

@@ -64,6 +64,7 @@ def test_a_pipeline_of_records_loads_nothing_heavy():
     code = """if True:
         import sys, sp
         assert not {"msgspec", "rocksdict", "asyncio", "cloudpickle", "click"} & set(sys.modules)
+        assert not {"sp.previews", "sp.given", "tempfile"} & set(sys.modules)
         sp.run(sp.read.from_json("in.jsonl") | sp.scan(lambda _, r: (1, r), key="a")
                | sp.write.to_json("out.jsonl"), checkpoint="state")
         assert not {"polars", "numpy"} & set(sys.modules)

@@ -7,9 +7,10 @@ from typing import Any
 
 from sp.console.source import Json
 from sp.engine.graph import Vertex
-from sp.previews import LONGEST_CELL, cut, text_of
+from sp.previews import LONGEST_CELL, text_of
 from sp.retrieval.plan import Plan
 from sp.secrecy import scrubbed
+from sp.terminal import cut
 
 _MOST_COLUMNS = 500
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from sp.console.source import Json
 from sp.engine.stopwatch import LINGER
 from sp.engine.whereabouts import node_at
-from sp.previews import cut
 from sp.runs.history import error_text
 from sp.secrecy import scrubbed
+from sp.terminal import cut
 
 _KEPT, _SENT, _LONGEST = 1000, 200, 2000
 #: While watched, the records that are looked at between two readings, besides our own.

@@ -5,9 +5,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from sp.console.source import Json, Query
-from sp.previews import cut
 from sp.runs import history
 from sp.storage.lock import is_owned
+from sp.terminal import cut
 
 _LONGEST = 1000
 

@@ -11,6 +11,7 @@ from sp.engine.dead_letter_store import Stored
 from sp.engine.letter_requests import Request
 from sp.portable import stand_ins
 from sp.secrecy import scrubbed, without_known
+from sp.terminal import cut
 
 MOST_LETTERS, MOST_KEYS = 50, 30
 _LARGEST, _LONGEST_STATE, _LONGEST_LETTER, _ROWS = 4 << 20, 20_000, 1000, 50
@@ -27,7 +28,7 @@ def key_texts(keys: Iterable[Hashable]) -> list[str]:
     for key in keys:
         with suppress(TypeError, ValueError):
             texts.append(key if type(key) is str else json.dumps(key, ensure_ascii=False))
-    return sorted({text for text in texts if previews.cut(text, 100) == text})[:MOST_KEYS]
+    return sorted({text for text in texts if cut(text, 100) == text})[:MOST_KEYS]
 
 
 def value(packed: bytes | None) -> Json | None:
@@ -46,7 +47,7 @@ def letter(number: int, stored: Stored) -> Json:
     return {
         "number": number,
         "node": stored.step,
-        "reason": previews.cut(scrubbed(stored.reason[: 2 * _LONGEST_LETTER]), _LONGEST_LETTER),
+        "reason": cut(scrubbed(stored.reason[: 2 * _LONGEST_LETTER]), _LONGEST_LETTER),
         "position": scrubbed(_position(stored.position)),
         "data": _text(stored.data, stored),
         "can_replay": stored.side is not None,
@@ -74,7 +75,7 @@ def _text(packed: bytes, of: Stored) -> str:
         first = batches.take(opened, range(min(batches.count(opened), _ROWS)))
         opened = list(batches.records(first))
     text = without_known(previews.text_of(opened, 2 * _LONGEST_LETTER))
-    return previews.cut(text, _LONGEST_LETTER)
+    return cut(text, _LONGEST_LETTER)
 
 
 def _why_not(packed: bytes) -> str | None:

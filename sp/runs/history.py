@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from sp.errors import CheckpointError
-from sp.previews import cut
 from sp.secrecy import scrubbed
 from sp.storage.lock import is_owned
+from sp.terminal import cut
 from sp.units import SECOND
 
 if TYPE_CHECKING:
