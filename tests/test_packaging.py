@@ -27,6 +27,10 @@ def run(*command, cwd=None):
     return result.stdout
 
 
+def files_in(folder):
+    return sorted(path.relative_to(folder) for path in folder.rglob("*"))
+
+
 @pytest.fixture
 def checkout(tmp_path):
     """The work tree's files, committed to a repository of their own."""
@@ -57,4 +61,6 @@ def test_it_installs_and_runs(source, checkout):
         address = f"127.0.0.1:{ours.getsockname()[1]}"
         first, second, missing = run("env/bin/sp", "run", "app.py", address).splitlines()
     assert (first, second) == ("1", "3")
+    (page,) = Path("env").glob("lib/*/site-packages/sp/console/static")
+    assert files_in(page) == files_in(ROOT / "sp/console/static")
     assert 'pip install "sp-stream[kafka]"' in missing

@@ -4,7 +4,9 @@ import json
 import math
 import os
 import signal
+import site
 import sys
+import sysconfig
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,7 +34,8 @@ from sp.runs import history, start
 from sp.runs.handle import Run
 
 _ROWS = 100
-_LIBRARIES = (str(Path(sp.__file__).parent) + os.sep, sys.prefix, sys.base_prefix, "<")
+_FOLDERS = Path(sp.__file__).parent, sysconfig.get_path("stdlib"), *site.getsitepackages()
+_LIBRARIES = ("<", *(f"{folder}{os.sep}" for folder in _FOLDERS))
 
 
 class _Trying(start.Launcher):
@@ -136,7 +139,8 @@ def main() -> None:
     name = Path(task.script).name
     failure: Exception = sp.RunError(f"{name} ended without calling sp.run(...)")
     try:
-        _load.main(task.command_line, standalone_mode=False)
+        with _load.make_context("console", task.command_line) as context:
+            _load.invoke(context)
     except Exception as error:
         failure = error
         if trying.run:  # As from a publish.

@@ -21,7 +21,7 @@ _QUICK, _WAITING, _ACTIONS = (
     ("replay", "test"),
 )
 _PATIENCE = 5
-_BUSY = "the run is busy in a step, and can do this only between batches"
+_BUSY = "this has to wait for a run that is busy in a step, or for a large folder"
 
 
 class Console:

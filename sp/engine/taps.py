@@ -1,9 +1,9 @@
 """Copies of a few rows that pass along an edge, as text."""
 
-import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from time import perf_counter, time
 from typing import Any, NamedTuple
 
 from sp import batches, previews
@@ -34,15 +34,15 @@ class Tap:
     def open(self, cells: int) -> None:
         width = len(self.rows[-1].cells) if self.rows else _USUAL_WIDTH
         self._room = min(max(cells // (width or 1), 1), KEPT_ROWS)
-        self.opened_at, self.is_on = time.perf_counter(), True
+        self.opened_at, self.is_on = perf_counter(), True
         self.prolong()
 
     def prolong(self) -> None:
-        self._until = time.perf_counter() + LINGER
+        self._until = perf_counter() + LINGER
 
     def before(self, receive: Emit) -> Emit:
         def tapped(data: Any, md: Metadata) -> None:
-            self._room -= self._take(data) if time.perf_counter() < self._until else self._room
+            self._room -= self._take(data) if perf_counter() < self._until else self._room
             if self._room <= 0:
                 self.is_on = False
                 self._on_stop()
@@ -51,7 +51,7 @@ class Tap:
         return tapped
 
     def _take(self, data: Any) -> int:
-        count, now = batches.count(data), time.time()
+        count, now = batches.count(data), time()
         with suppress(Exception):  # Rows that cannot be shown are still good input.
             rows = previews.rows_of(data, max(count - self._room, 0), count)
             self.rows.extend(Row(now, cells) for cells in rows)

@@ -20,7 +20,7 @@ from sp.pipeline import Operator
 from sp.previews import columns_in
 from sp.units import SECOND
 
-_PATIENCE, _STANDSTILL = 0.1, 2.0
+_PATIENCE, _STANDSTILL = 0.25, 2.0
 _beginning = threading.Lock()
 
 

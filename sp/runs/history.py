@@ -80,7 +80,9 @@ def add(home: Path, entry: Entry) -> None:
 
 def error_text(error: BaseException) -> str:
     lines = [f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]
-    return "\n".join(cut(scrubbed(line), _LONGEST_ERROR) for line in lines[:5])
+    return "\n".join(
+        cut(scrubbed(line[: 2 * _LONGEST_ERROR]), _LONGEST_ERROR) for line in lines[:5]
+    )
 
 
 def outcome_of(engine: Engine) -> Outcome:

@@ -12,7 +12,8 @@ export class Refused extends Error {
 export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
 
 /** A header holds only ASCII, and so does every real token. */
-export const keepToken = (token) => sessionStorage.setItem(TOKEN, token.trim().replace(/[^ -~]/g, "?"));
+export const keepToken = (token) =>
+  sessionStorage.setItem(TOKEN, token.trim().replace(/[^ -~]/g, "?"));
 
 /** From `#token=…`, which a browser sends nowhere. It then leaves the address bar. */
 export function takeTokenFromAddress() {
@@ -35,10 +36,15 @@ export async function ask(path, query = {}, method = "GET") {
   const headers = { "Sp-Console": "1" };
   if (hasToken()) headers.Authorization = `Bearer ${sessionStorage.getItem(TOKEN)}`;
   const signal = AbortSignal.timeout(15_000);
-  const response = await fetch(`api/${path}?${new URLSearchParams(given)}`, { method, headers, signal }).catch(() => {
+  const response = await fetch(`api/${path}?${new URLSearchParams(given)}`, {
+    method,
+    headers,
+    signal,
+  }).catch(() => {
     throw new Refused(0, "the process does not answer");
   });
   const body = await response.json().catch(() => null);
-  if (!response.ok || !body) throw new Refused(response.status, body?.error ?? `the answer was ${response.status}`);
+  if (!response.ok || !body)
+    throw new Refused(response.status, body?.error ?? `the answer was ${response.status}`);
   return body;
 }

@@ -40,7 +40,8 @@ export function redraw(element, facts, draw) {
   shown.set(element, signature);
   const focused = element.contains(document.activeElement) && document.activeElement.dataset.key;
   put(element, draw());
-  if (focused) element.querySelector(`[data-key="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  if (focused)
+    element.querySelector(`[data-key="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
 }
 
 export function setText(element, text) {

@@ -1,12 +1,18 @@
 const WHOLE = new Intl.NumberFormat("en");
 const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
-const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
+const MOMENT = new Intl.DateTimeFormat(undefined, {
+  dateStyle: "medium",
+  timeStyle: "medium",
+  hourCycle: "h23",
+});
 
 export const whole = (n) => (n == null ? "–" : WHOLE.format(n));
-export const short = (n) => (n < 1e4 ? WHOLE : SHORT).format(n < 10 ? Number(n.toFixed(1)) : Math.round(n));
+export const short = (n) =>
+  (n < 1e4 ? WHOLE : SHORT).format(n < 10 ? Number(n.toFixed(1)) : Math.round(n));
 export const rate = (n) => `${short(n)}/s`;
-export const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`);
+export const percent = (share) =>
+  share > 0 && share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`;
 export const plural = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const clock = (seconds) => CLOCK.format(seconds * 1000);
 export const moment = (seconds) => MOMENT.format(seconds * 1000);

@@ -5,7 +5,12 @@ import { capital, duration, percent, plural, rate, whole } from "./format.js";
 import { isLive, isRunning, model, update } from "./model.js";
 import { poll } from "./poll.js";
 
-const PHASES = { ready: "Not running", testing: "Testing", tested: "Test run", waiting: "No run yet" };
+const PHASES = {
+  ready: "Not running",
+  testing: "Testing",
+  tested: "Test run",
+  waiting: "No run yet",
+};
 
 export function setUpHeader() {
   $("test").onclick = () => ask("test", {}, "POST").then(poll, (problem) => update({ problem }));
@@ -40,7 +45,9 @@ export function drawHeader() {
   if (!$("live").hidden) $("live").href = address;
 
   const shown = facts(status).filter(Boolean);
-  redraw($("facts"), shown, () => shown.map(([name, value]) => el("div", el("dt", name), el("dd", value))));
+  redraw($("facts"), shown, () =>
+    shown.map(([name, value]) => el("div", el("dt", name), el("dd", value))),
+  );
 }
 
 function facts(status) {
@@ -48,7 +55,10 @@ function facts(status) {
   if (!isLive()) {
     return [
       ["Nodes", whole(model.nodes.size)],
-      status.nodes.size && ["Sample", `up to ${plural(status.test_rows, "row")} a reader; nothing written`],
+      status.nodes.size && [
+        "Sample",
+        `up to ${plural(status.test_rows, "row")} a reader; nothing written`,
+      ],
       status.live && !status.live.console && ["Live run", "has no console; start it with --port"],
     ];
   }

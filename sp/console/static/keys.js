@@ -39,13 +39,23 @@ export function setUpKeys() {
   put(
     $("shortcuts"),
     el("h2", "Keyboard"),
-    el("dl", LISTED.map(([keys, text]) => [el("dt", keys.map((key) => el("kbd", key))), el("dd", text)])),
+    el(
+      "dl",
+      LISTED.map(([keys, text]) => [
+        el(
+          "dt",
+          keys.map((key) => el("kbd", key)),
+        ),
+        el("dd", text),
+      ]),
+    ),
     el("p.muted", "Drag or scroll to pan. Pinch, or scroll with Ctrl, to zoom."),
     el("button", { onclick: () => $("shortcuts").close() }, "Close"),
   );
   $("help").onclick = () => $("shortcuts").showModal();
   document.addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || $("shortcuts").open || !model.nodes.size) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || $("shortcuts").open || !model.nodes.size)
+      return;
     if (event.target.matches("input, select")) {
       if (event.key === "Escape" && !event.target.value) event.target.blur();
       return;

@@ -9,7 +9,8 @@ import { drawNotices } from "./notices.js";
 import { drawPanel, setUpPanel } from "./panel.js";
 import { keepPolling, poll } from "./poll.js";
 
-for (const element of document.querySelectorAll("[data-icon]")) element.prepend(icon(element.dataset.icon));
+for (const element of document.querySelectorAll("[data-icon]"))
+  element.prepend(icon(element.dataset.icon));
 takeTokenFromAddress();
 addEventListener("hashchange", () => poll(takeTokenFromAddress()));
 setUpHeader();

@@ -13,6 +13,7 @@ export const model = {
   run: null,
   chosen: null,
   tab: "data",
+  sortedBy: null,
   /** A run of the history whose counts are on the canvas: {run, counts}. */
   past: null,
 };
@@ -29,7 +30,8 @@ export function update(changes = {}) {
 export const choose = (name) => update({ chosen: name });
 export const chosenNode = () => model.nodes.get(model.chosen);
 export const isLive = () => model.status?.mode === "live";
-export const isRunning = () => !model.problem && ["starting", "running", "stopping"].includes(model.status?.phase);
+export const isRunning = () =>
+  !model.problem && ["starting", "running", "stopping"].includes(model.status?.phase);
 
 /** What a request about the present run needs. */
 export const ofRun = (query) => ({ run: isLive() ? model.status.graph : null, ...query });

@@ -4,16 +4,24 @@ import { ask } from "./api.js";
 import { isLive, model, onUpdate, update } from "./model.js";
 
 const KEPT_SAMPLES = 300;
-let timer, turn = 0, asked, sinceGraph = 0;
+let timer,
+  turn = 0,
+  asked,
+  sinceGraph = 0;
 
 function wanted() {
   const { run, tab, chosen } = model;
-  return { run, rows: tab === "data" ? chosen : null, logs: tab === "messages" ? (chosen ?? "") : null };
+  return {
+    run,
+    rows: tab === "data" ? chosen : null,
+    logs: tab === "messages" ? (chosen ?? "") : null,
+  };
 }
 
 export async function poll() {
   clearTimeout(timer);
-  const mine = ++turn, query = wanted();
+  const mine = ++turn,
+    query = wanted();
   asked = JSON.stringify(query);
   let changes;
   try {
@@ -23,7 +31,8 @@ export async function poll() {
   }
   if (mine !== turn) return;
   const isBusy = !changes.problem && ["loading", "testing"].includes(changes.status.phase);
-  if (!document.hidden && changes.problem?.status !== 401) timer = setTimeout(poll, isBusy ? 250 : 1000);
+  if (!document.hidden && changes.problem?.status !== 401)
+    timer = setTimeout(poll, isBusy ? 250 : 1000);
   update(changes);
 }
 
@@ -41,7 +50,8 @@ async function fetched(query) {
     if (!changes.nodes.has(model.chosen)) changes.chosen = null;
     sinceGraph = 0;
   }
-  if (status.seen || status.mode === "script") changes.seen = new Map(Object.entries(status.seen ?? {}));
+  if (status.seen || status.mode === "script")
+    changes.seen = new Map(Object.entries(status.seen ?? {}));
   changes.samples = withSample(changes.samples, status);
   return changes;
 }

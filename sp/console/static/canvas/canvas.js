@@ -9,7 +9,12 @@ import { reveal, setUpViewport, show } from "./viewport.js";
 import { drawWires, placeWires } from "./wires.js";
 
 const narrow = matchMedia("(max-width: 760px)");
-const ARROWS = { ArrowRight: ["x", 1], ArrowLeft: ["x", -1], ArrowDown: ["y", 1], ArrowUp: ["y", -1] };
+const ARROWS = {
+  ArrowRight: ["x", 1],
+  ArrowLeft: ["x", -1],
+  ArrowDown: ["y", 1],
+  ArrowUp: ["y", -1],
+};
 let drawn, drawing, cards, marks, revealed;
 
 export function setUpCanvas() {
@@ -19,7 +24,8 @@ export function setUpCanvas() {
   $("find").oninput = () => update();
   $("find").onkeydown = ({ key }) => {
     const found = matches() ?? [];
-    if (key === "Enter" && found.length) choose(found[(found.indexOf(model.chosen) + 1) % found.length]);
+    if (key === "Enter" && found.length)
+      choose(found[(found.indexOf(model.chosen) + 1) % found.length]);
     if (key === "ArrowDown") cards.get(model.chosen)?.focus({ preventScroll: true });
   };
   $("cards").onkeydown = (event) => {
@@ -32,7 +38,9 @@ export function setUpCanvas() {
 
 export function drawCanvas() {
   if (drawn !== model.nodes || drawing.isAcross === narrow.matches) place();
-  const found = matches(), matching = new Set(found), standing = { ...timeShares(), failed: failedNode() };
+  const found = matches(),
+    matching = new Set(found),
+    standing = { ...timeShares(), failed: failedNode() };
   const entry = model.chosen ?? cards.keys().next().value;
   for (const [name, card] of cards) {
     drawCard(card, model.nodes.get(name), standing);
@@ -40,7 +48,9 @@ export function drawCanvas() {
     card.setAttribute("aria-pressed", name === model.chosen);
     card.classList.toggle("faint", Boolean(found) && !matching.has(name));
     const isMarked = name === model.chosen || matching.has(name);
-    marks.get(name).setAttribute("class", isMarked ? "chosen" : name === standing.slowest ? "slowest" : "");
+    marks
+      .get(name)
+      .setAttribute("class", isMarked ? "chosen" : name === standing.slowest ? "slowest" : "");
   }
   drawWires(drawing.wires);
   $("canvas").classList.toggle("stale", Boolean(model.problem || model.status.is_broken));
@@ -62,7 +72,9 @@ function place() {
 
 function matches() {
   const text = $("find").value.trim().toLowerCase();
-  const found = [...model.nodes.values()].filter(({ name, kind }) => `${name} ${kind}`.toLowerCase().includes(text));
+  const found = [...model.nodes.values()].filter(({ name, kind }) =>
+    `${name} ${kind}`.toLowerCase().includes(text),
+  );
   return text ? found.map(({ name }) => name) : null;
 }
 
@@ -74,10 +86,14 @@ function goTo(name) {
 
 /** Along the flow, a node that is wired to this one. Across it, the nearest. */
 function neighbour(name, axis, sign) {
-  const here = drawing.boxes.get(name), other = axis === "x" ? "y" : "x";
-  const wired = drawing.wires.flatMap(({ from, to }) => (from === name ? [to] : to === name ? [from] : []));
+  const here = drawing.boxes.get(name),
+    other = axis === "x" ? "y" : "x";
+  const wired = drawing.wires.flatMap(({ from, to }) =>
+    from === name ? [to] : to === name ? [from] : [],
+  );
   const candidates = (axis === "x") === drawing.isAcross ? wired : [...cards.keys()];
   const ahead = (each) => sign * (drawing.boxes.get(each)[axis] - here[axis]);
-  const distance = (each) => ahead(each) + 3 * Math.abs(drawing.boxes.get(each)[other] - here[other]);
+  const distance = (each) =>
+    ahead(each) + 3 * Math.abs(drawing.boxes.get(each)[other] - here[other]);
   return candidates.filter((each) => ahead(each) > 10).sort((a, b) => distance(a) - distance(b))[0];
 }

@@ -6,19 +6,24 @@ import { percent, plural, rate, short } from "../format.js";
 import { iconOf, isLink } from "../icons.js";
 import { choose, columnsOf, isLive, model } from "../model.js";
 
-const LISTED = 5, LINE = 17;
+const LISTED = 5,
+  LINE = 17;
 
 /** Before a run, columns are the news, and get a line each. */
 const linesOf = (node) => (isLive() ? 1 : Math.min(node.outputs[0].columns?.length || 1, LISTED));
 
 export function sizeOf(node) {
-  return isLink(node) ? { width: 164, height: 44 } : { width: 196, height: 80 + LINE * linesOf(node) };
+  return isLink(node)
+    ? { width: 164, height: 44 }
+    : { width: 196, height: 80 + LINE * linesOf(node) };
 }
 
 /** `filter(x > 1)` is the subject `x > 1` of the kind `filter`. */
 function titleOf({ name, kind, scenario }) {
-  const plain = scenario && name.endsWith(`[${scenario}]`) ? name.slice(0, -scenario.length - 2) : name;
-  const found = plain.startsWith(`${kind}(`) && plain.slice(kind.length).match(/^\((.*)\)( #\d+)?$/s);
+  const plain =
+    scenario && name.endsWith(`[${scenario}]`) ? name.slice(0, -scenario.length - 2) : name;
+  const found =
+    plain.startsWith(`${kind}(`) && plain.slice(kind.length).match(/^\((.*)\)( #\d+)?$/s);
   if (!found) return plain;
   const subject = /^\/|^\w+:\/\//.test(found[1]) ? found[1].replace(/^.*\/(?=.)/s, "") : found[1];
   return (subject && subject !== "<lambda>" ? subject : kind) + (found[2] ?? "");
@@ -29,7 +34,11 @@ export function cardOf(node, box) {
   const card = el(
     `button.card.${isLink(node) ? "link" : node.role}`,
     { "aria-label": node.name, title: node.name, tabindex: -1, onclick: () => choose(node.name) },
-    el("span.head", el("span.emblem", iconOf(node)), el("span.names", el("b", titleOf(node)), el("small", about))),
+    el(
+      "span.head",
+      el("span.emblem", iconOf(node)),
+      el("span.names", el("b", titleOf(node)), el("small", about)),
+    ),
     el("span.columns"),
     el("span.counts"),
     el("span.flags"),
@@ -46,17 +55,23 @@ export function cardOf(node, box) {
 
 export function drawCard(card, node, { shares, slowest, failed }) {
   const [, columns, figures, flags, meter] = card.children;
-  const counts = countsOf(node.name), share = shares.get(node.name) ?? 0, speed = rateOf(node.name);
+  const counts = countsOf(node.name),
+    share = shares.get(node.name) ?? 0,
+    speed = rateOf(node.name);
   redraw(columns, columnsOf(node), () => columnLines(columnsOf(node), linesOf(node)));
 
-  const shown = counts ? [
-    node.role !== "reader" && ["in", short(counts.rows_in)],
-    node.role !== "writer" && ["out", short(counts.rows_out)],
-    speed != null && ["rate", rate(speed)],
-  ].filter(Boolean) : [];
+  const shown = counts
+    ? [
+        node.role !== "reader" && ["in", short(counts.rows_in)],
+        node.role !== "writer" && ["out", short(counts.rows_out)],
+        speed != null && ["rate", rate(speed)],
+      ].filter(Boolean)
+    : [];
   redraw(figures, shown, () =>
     shown.length
-      ? shown.map(([name, text]) => el(`span.${name}`, name !== "rate" && el("small", `${name} `), text))
+      ? shown.map(([name, text]) =>
+          el(`span.${name}`, name !== "rate" && el("small", `${name} `), text),
+        )
       : el("small", model.past ? "not in that run" : sizeText(node)),
   );
 
@@ -65,7 +80,10 @@ export function drawCard(card, node, { shares, slowest, failed }) {
     !model.past && model.status.nodes.get(node.name)?.is_down && ["bad", "disconnected"],
     node.name === slowest && ["slow", `slowest · ${percent(share)}`],
     counts?.late > 0 && ["slow", `${short(counts.late)} late`],
-    counts?.rejected > 0 && ["bad", `${short(counts.rejected)} error${counts.rejected === 1 ? "" : "s"}`],
+    counts?.rejected > 0 && [
+      "bad",
+      `${short(counts.rejected)} error${counts.rejected === 1 ? "" : "s"}`,
+    ],
   ].filter(Boolean);
   redraw(flags, marks, () => marks.map(([tone, text]) => el(`span.flag.${tone}`, text)));
   card.classList.toggle("slowest", node.name === slowest);
@@ -74,13 +92,23 @@ export function drawCard(card, node, { shares, slowest, failed }) {
 }
 
 function columnLines(columns, lines) {
-  if (!columns?.length) return el("small", columns ? "no columns" : isLive() ? "no rows seen yet" : "columns show in a test run");
+  if (!columns?.length)
+    return el(
+      "small",
+      columns ? "no columns" : isLive() ? "no rows seen yet" : "columns show in a test run",
+    );
   if (lines === 1 && columns.length > 1) {
-    return el("span.line", el("span", columns.map(([name]) => name).join(", ")), el("small", `${columns.length}`));
+    return el(
+      "span.line",
+      el("span", columns.map(([name]) => name).join(", ")),
+      el("small", `${columns.length}`),
+    );
   }
   const listed = columns.length > lines ? columns.slice(0, lines - 1) : columns;
   return [
-    listed.map(([name, type]) => el("span.line", el("span", name), el("small", type.replace(/\(.*/s, "")))),
+    listed.map(([name, type]) =>
+      el("span.line", el("span", name), el("small", type.replace(/\(.*/s, ""))),
+    ),
     listed !== columns && el("small", `and ${columns.length - listed.length} more`),
   ];
 }

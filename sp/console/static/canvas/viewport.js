@@ -2,27 +2,43 @@
 
 import { $, put, svg } from "../dom.js";
 
-const MARGIN = 20, TOOLBAR = 44, READABLE = 0.62;
+const MARGIN = 20,
+  TOOLBAR = 44,
+  READABLE = 0.62;
 const view = { x: 0, y: 0, scale: 1 };
 const frame = svg("rect.frame");
-let drawing = null, isMoved = false;
+let drawing = null,
+  isMoved = false;
 
 const room = () => ({ width: $("view").clientWidth, height: $("view").clientHeight });
 const fitting = () =>
-  Math.min((room().width - 2 * MARGIN) / drawing.width, (room().height - TOOLBAR - MARGIN) / drawing.height, 1.1);
+  Math.min(
+    (room().width - 2 * MARGIN) / drawing.width,
+    (room().height - TOOLBAR - MARGIN) / drawing.height,
+    1.1,
+  );
 
 function place(changes) {
-  const { x, y, scale } = Object.assign(view, changes), { width, height } = room();
+  const { x, y, scale } = Object.assign(view, changes),
+    { width, height } = room();
   $("world").style.transform = `translate(${Math.round(x)}px, ${Math.round(y)}px) scale(${scale})`;
   $("world").classList.toggle("far", scale < 0.5);
   const seen = { x: -x / scale, y: -y / scale, width: width / scale, height: height / scale };
   for (const [name, value] of Object.entries(seen)) frame.setAttribute(name, value);
-  const isWhole = seen.x < 13 && seen.y < 17 && seen.x + seen.width > drawing.width - 13 && seen.y + seen.height > drawing.height - 17;
+  const isWhole =
+    seen.x < 13 &&
+    seen.y < 17 &&
+    seen.x + seen.width > drawing.width - 13 &&
+    seen.y + seen.height > drawing.height - 17;
   $("map").classList.toggle("needless", isWhole);
 }
 
 function centre(x, y, scale = view.scale) {
-  place({ x: room().width / 2 - x * scale, y: (room().height + TOOLBAR - MARGIN) / 2 - y * scale, scale });
+  place({
+    x: room().width / 2 - x * scale,
+    y: (room().height + TOOLBAR - MARGIN) / 2 - y * scale,
+    scale,
+  });
 }
 
 export function fit() {
@@ -34,22 +50,28 @@ export function fit() {
 function begin() {
   if (!room().width) return;
   if (fitting() >= READABLE) return fit();
-  const [first] = drawing.boxes.values(), scale = 0.8;
-  const middle = (side, size) => (drawing[size] * scale < room()[size] ? drawing[size] / 2 : first[side]);
+  const [first] = drawing.boxes.values(),
+    scale = 0.8;
+  const middle = (side, size) =>
+    drawing[size] * scale < room()[size] ? drawing[size] / 2 : first[side];
   centre(middle("x", "width"), middle("y", "height"), scale);
   place(drawing.isAcross ? { x: MARGIN } : { y: TOOLBAR + 8 });
 }
 
 export function zoom(factor, x = room().width / 2, y = room().height / 2) {
-  const scale = Math.min(Math.max(view.scale * factor, Math.min(fitting(), 0.3)), 2), by = scale / view.scale;
+  const scale = Math.min(Math.max(view.scale * factor, Math.min(fitting(), 0.3)), 2),
+    by = scale / view.scale;
   isMoved = true;
   place({ x: x - (x - view.x) * by, y: y - (y - view.y) * by, scale });
 }
 
 export function reveal(box) {
-  const { x, y, scale } = view, { width, height } = room();
+  const { x, y, scale } = view,
+    { width, height } = room();
   const isInside = (at, half, most) => at - half * scale >= 0 && at + half * scale <= most;
-  const isSeen = isInside(x + box.x * scale, box.width / 2, width) && isInside(y + box.y * scale, box.height / 2, height);
+  const isSeen =
+    isInside(x + box.x * scale, box.width / 2, width) &&
+    isInside(y + box.y * scale, box.height / 2, height);
   if (isSeen && scale >= 0.5) return;
   isMoved = true;
   centre(box.x, box.y, Math.max(scale, 0.8));
@@ -57,7 +79,9 @@ export function reveal(box) {
 
 /** Returns each node's mark on the map. A graph that is drawn anew stays where its reader put it. */
 export function show(next) {
-  isMoved &&= next.isAcross === drawing.isAcross && [...next.boxes.keys()].some((name) => drawing.boxes.has(name));
+  isMoved &&=
+    next.isAcross === drawing.isAcross &&
+    [...next.boxes.keys()].some((name) => drawing.boxes.has(name));
   drawing = next;
   const marks = new Map();
   for (const [name, { x, y, width, height }] of next.boxes) {
@@ -85,7 +109,9 @@ export function setUpViewport() {
   };
   $("map").onpointerdown = $("map").onpointermove = (event) => {
     if (event.buttons !== 1) return;
-    const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform($("map").getScreenCTM().inverse());
+    const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(
+      $("map").getScreenCTM().inverse(),
+    );
     isMoved = true;
     centre(x, y);
   };
@@ -100,5 +126,9 @@ function onWheel(event) {
   event.preventDefault();
   if (!event.ctrlKey && !event.metaKey) return pan(-event.deltaX, -event.deltaY);
   const { left, top } = $("view").getBoundingClientRect();
-  zoom(Math.exp(-Math.max(Math.min(event.deltaY, 25), -25) / 100), event.clientX - left, event.clientY - top);
+  zoom(
+    Math.exp(-Math.max(Math.min(event.deltaY, 25), -25) / 100),
+    event.clientX - left,
+    event.clientY - top,
+  );
 }

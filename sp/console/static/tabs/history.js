@@ -25,7 +25,14 @@ export function historyTab(root) {
     el(
       `tr.run${isChosen ? ".chosen" : ""}`,
       { onclick: () => pick(run) },
-      el("td", el("button.text", { "data-key": run.id, "aria-pressed": `${isChosen}` }, moment(run.started))),
+      el(
+        "td",
+        el(
+          "button.text",
+          { "data-key": run.id, "aria-pressed": `${isChosen}` },
+          moment(run.started),
+        ),
+      ),
       el("td", el("span.pill", { "data-phase": run.outcome }, capital(run.outcome))),
       el("td.number", run.ended ? duration(run.ended - run.started) : "–"),
       el("td.number", whole(run.read)),
@@ -38,22 +45,47 @@ export function historyTab(root) {
     root.classList.toggle("single", !value?.runs.length);
     redraw(list, [value?.runs, value?.id, error?.message], () => {
       if (!value) return error && empty("No answer", `${capital(error.message)}.`);
-      if (!value.runs.length) return empty("No runs yet", "Each ", el("code", "sp run"), " of the script is listed here, with every node's counts.");
-      const heads = [el("th", "Started"), el("th", "Outcome"), ["Took", "Read", "Errors"].map((text) => el("th.number", text))];
-      return table(heads, value.runs.map((run) => line(run, run.id === value.id)));
+      if (!value.runs.length)
+        return empty(
+          "No runs yet",
+          "Each ",
+          el("code", "sp run"),
+          " of the script is listed here, with every node's counts.",
+        );
+      const heads = [
+        el("th", "Started"),
+        el("th", "Outcome"),
+        ["Took", "Read", "Errors"].map((text) => el("th.number", text)),
+      ];
+      return table(
+        heads,
+        value.runs.map((run) => line(run, run.id === value.id)),
+      );
     });
     const run = value?.runs.find((each) => each.id === value.id);
-    redraw(details, [run, value?.counts], () => run && detailsOf(run, value.counts));
+    redraw(
+      details,
+      [run, value?.counts, model.sortedBy],
+      () => run && detailsOf(run, value.counts),
+    );
   };
 }
 
 function detailsOf(run, counts) {
-  const killed = counts.length ? "Its process was killed. These are the counts of its last checkpoint." : "Its process was killed, and left no counts.";
+  const killed = counts.length
+    ? "Its process was killed. These are the counts of its last checkpoint."
+    : "Its process was killed, and left no counts.";
   return [
     run.error && el("pre.bad", run.error),
     run.outcome === "killed" && el("p.muted", killed),
-    run.outcome === "running" && !counts.length && el("p.muted", "Its counts are recorded when it ends."),
-    run.details.length > 0 && el("p.noted", run.details.map(([name, text]) => el("span", el("small", name), el("code", text)))),
+    run.outcome === "running" &&
+      !counts.length &&
+      el("p.muted", "Its counts are recorded when it ends."),
+    run.details.length > 0 &&
+      el(
+        "p.noted",
+        run.details.map(([name, text]) => el("span", el("small", name), el("code", text))),
+      ),
     counts.length > 0 && countsTable(counts.map(([name, each]) => ({ name, counts: each }))),
   ];
 }

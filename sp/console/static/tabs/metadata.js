@@ -6,7 +6,13 @@ import { columnsOf, isLive, model } from "../model.js";
 import { nodeButton, scroller } from "./tables.js";
 
 const section = (title, ...content) => el("section", el("h3", title), content);
-const list = (pairs) => el("dl", pairs.filter((pair) => pair && pair[1] != null).map(([name, value]) => [el("dt", name), el("dd", value)]));
+const list = (pairs) =>
+  el(
+    "dl",
+    pairs
+      .filter((pair) => pair && pair[1] != null)
+      .map(([name, value]) => [el("dt", name), el("dd", value)]),
+  );
 
 export function metadataTab(root, node) {
   const body = scroller("Metadata");
@@ -30,12 +36,19 @@ function ofNode(node) {
 }
 
 function columnList(columns) {
-  if (columns) return list(columns.map(([name, type]) => [el("b", visible(name)), el("code", type)]));
-  return el("p.muted", isLive() ? "They show once a row has passed." : "Only running the step can tell. A test run shows them.");
+  if (columns)
+    return list(columns.map(([name, type]) => [el("b", visible(name)), el("code", type)]));
+  return el(
+    "p.muted",
+    isLive()
+      ? "They show once a row has passed."
+      : "Only running the step can tell. A test run shows them.",
+  );
 }
 
 function about({ name, kind, role, stateful, inputs, reading, loop, scenario, where, keyed_by }) {
-  const wire = (other, output) => el("div", nodeButton(other), output && el("small", ` by ${output}`));
+  const wire = (other, output) =>
+    el("div", nodeButton(other), output && el("small", ` by ${output}`));
   const fed = [...model.nodes.values()].flatMap((other) =>
     other.inputs.filter(({ step }) => step === name).map(({ output }) => wire(other.name, output)),
   );
@@ -48,7 +61,10 @@ function about({ name, kind, role, stateful, inputs, reading, loop, scenario, wh
     loop && ["Repeats", loop.repeats],
     loop && ["Back to", nodeButton(loop.start)],
     reading && ["Input", reading.bounded ? "bounded" : "endless"],
-    reading?.declared != null && ["Declares", `${reading.exact ? "" : "about "}${plural(reading.declared, "row")}`],
+    reading?.declared != null && [
+      "Declares",
+      `${reading.exact ? "" : "about "}${plural(reading.declared, "row")}`,
+    ],
     reading?.skipped && ["Skips", plural(reading.skipped, "row")],
     reading?.columns && ["Reads only", reading.columns.join(", ")],
     inputs.length && ["From", inputs.map(({ step, output }) => wire(step, output))],
@@ -57,16 +73,21 @@ function about({ name, kind, role, stateful, inputs, reading, loop, scenario, wh
 }
 
 function ofPipeline() {
-  const { name, folder, started, checkpoint } = model.status, nodes = [...model.nodes.values()];
-  const ends = (role) => nodes.filter((node) => node.role === role).map((node) => el("div", nodeButton(node.name)));
+  const { name, folder, started, checkpoint } = model.status,
+    nodes = [...model.nodes.values()];
+  const ends = (role) =>
+    nodes.filter((node) => node.role === role).map((node) => el("div", nodeButton(node.name)));
   return [
-    section("Pipeline", list([
-      [isLive() ? "Run" : "Script", name],
-      started && ["Started", moment(started)],
-      ["Nodes", whole(nodes.length)],
-      ["Folder", folder ? el("code", folder) : "none"],
-      folder && checkpoint != null && ["Checkpoint", whole(checkpoint)],
-    ])),
+    section(
+      "Pipeline",
+      list([
+        [isLive() ? "Run" : "Script", name],
+        started && ["Started", moment(started)],
+        ["Nodes", whole(nodes.length)],
+        ["Folder", folder ? el("code", folder) : "none"],
+        folder && checkpoint != null && ["Checkpoint", whole(checkpoint)],
+      ]),
+    ),
     section("Readers", ends("reader")),
     section("Writers", ends("writer")),
   ];
