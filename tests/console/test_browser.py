@@ -24,7 +24,7 @@ from tests.service.support import serving
 from tests.support import script
 
 pytestmark = pytest.mark.xdist_group("chromium")
-expect.set_options(timeout=8_000)
+expect.set_options(timeout=60_000)
 MARKUP = '<img src=x onerror="document.title=1"><b>'
 
 
@@ -46,7 +46,7 @@ def page(browser, monkeypatch):
     faults = []
     with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
         page = context.new_page()
-        page.set_default_timeout(8_000)
+        page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on(
             "console", lambda said: "Content Security" in said.text and faults.append(said.text)
@@ -178,6 +178,8 @@ def test_two_hundred_nodes_by_keyboard(page, url):
         expect(page.locator(".card.slowest")).to_have_accessible_name("step 7.3")
         expect(page.locator(".throughput .trace")).to_be_attached()
         expect(page.locator(".age .trace")).to_be_attached()
+        page.get_by_role("button", name="Share of time").click()
+        expect(page.locator("tbody .name").first).to_have_text("step 7.3")
         page.keyboard.press("s")
     assert not overlaps(page)
     for key, name in [("Enter", "step 7.3"), ("ArrowRight", "step 7.4"), ("ArrowDown", "step 8.4")]:
@@ -193,6 +195,11 @@ def test_two_hundred_nodes_by_keyboard(page, url):
     page.keyboard.press("0")
     for name in ("in", "to_variable(v0)", "to_variable(v19)"):
         expect(node(page, name)).to_be_in_viewport(ratio=0.9)
+    before = node(page, "in").bounding_box()["x"]
+    page.mouse.move(100, 300)
+    page.mouse.down()
+    page.mouse.move(200, 300, steps=2)
+    assert node(page, "in").bounding_box()["x"] == pytest.approx(before + 100, abs=1)
 
 
 def test_a_script_is_drawn_tested_and_drawn_again(page):

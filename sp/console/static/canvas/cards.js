@@ -95,7 +95,7 @@ function columnLines(columns, lines) {
   if (!columns?.length)
     return el(
       "small",
-      columns ? "no columns" : isLive() ? "no rows seen yet" : "columns show in a test run",
+      columns ? "no columns" : isLive() ? "no rows seen yet" : "columns known once rows pass",
     );
   if (lines === 1 && columns.length > 1) {
     return el(

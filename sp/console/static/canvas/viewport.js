@@ -50,11 +50,12 @@ export function fit() {
 function begin() {
   if (!room().width) return;
   if (fitting() >= READABLE) return fit();
-  const [first] = drawing.boxes.values(),
-    scale = 0.8;
-  const middle = (side, size) =>
-    drawing[size] * scale < room()[size] ? drawing[size] / 2 : first[side];
-  centre(middle("x", "width"), middle("y", "height"), scale);
+  const [along, aside, breadth] = drawing.isAcross ? ["x", "y", "height"] : ["y", "x", "width"];
+  const first = [...drawing.boxes.values()].reduce((a, b) => (b[along] < a[along] ? b : a));
+  const scale = 0.75;
+  const half = Math.min(room()[breadth] / scale, drawing[breadth]) / 2;
+  const middle = Math.min(Math.max(first[aside], half), drawing[breadth] - half);
+  centre(middle, middle, scale);
   place(drawing.isAcross ? { x: MARGIN } : { y: TOOLBAR + 8 });
 }
 
