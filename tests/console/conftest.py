@@ -1,5 +1,8 @@
+import sys
+
 import pytest
 
+from sp import secrecy
 from sp.console import logs
 from sp.engine import watch
 from sp.runs import registry
@@ -18,4 +21,8 @@ def web():
 def quick_laps_and_no_earlier_run(monkeypatch):
     monkeypatch.setattr(watch, "_SHORTEST_LAP", 0)
     monkeypatch.setattr(registry, "latest", None)
+    monkeypatch.setattr(secrecy, "_known", {})
     logs.kept()._lines.clear()
+    depth = sys.getrecursionlimit()
+    yield
+    sys.setrecursionlimit(depth)

@@ -272,3 +272,17 @@ def test_under_a_prefix_in_a_narrow_dark_window_it_still_cannot_publish(page):
     finally:
         server.should_exit = True
         thread.join()
+
+
+def test_a_page_of_another_origin_gets_nothing(page, url):
+    run = shop()
+    with suppress(ZeroDivisionError):
+        sp.publish("orders", order(items=0))
+    with serving() as other:
+        page.goto(f"{other.base_url}/healthz")
+        page.evaluate(
+            "to => fetch(to, {method: 'POST', mode: 'no-cors'}).catch(() => {})",
+            f"{url}api/replay?below=9",
+        )
+        assert page.evaluate("to => fetch(to).then(() => 1, () => 0)", f"{url}api/status") == 0
+    assert (run.engine.watch, run.engine.dead_letters.next_number) == (None, 1)

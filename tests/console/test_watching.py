@@ -1,6 +1,7 @@
 import pickle
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import reduce
 from operator import or_
@@ -156,6 +157,22 @@ def test_watching_does_not_make_a_long_chain_too_deep():
     run = sp.run(sp.read.from_callback("in") | steps | sp.write.to_caller())
     watching.reading(run.engine)
     assert sp.publish("in", -1) == 1
+
+
+def test_results_are_the_same_while_the_wiring_changes_under_them(monkeypatch):
+    monkeypatch.setattr(stopwatch, "_CALLS", 7)
+    source = sp.read.from_callback("in")
+    halved = source | sp.loop(sp.map(lambda n: n // 2, name="half"), lambda n: n > 9)
+    odd = source | sp.where(lambda n: n % 2 == 1)
+    run = sp.run(halved | sp.write.to_variable("a"), odd["rejected"] | sp.write.to_variable("b"))
+    with ThreadPoolExecutor(1) as pool:
+        fed = pool.submit(lambda: [sp.publish("in", number) for number in range(5000)])
+        while not fed.done():
+            watching.reading(run.engine)
+            watching.recent_rows(run.engine, "half")
+        fed.result()
+    firsts = [next(n >> k for k in range(1, 20) if n >> k <= 9) for n in range(5000)]
+    assert (sp.variables["a"], sp.variables["b"]) == (firsts, list(range(0, 5000, 2)))
 
 
 def test_a_run_that_is_stuck_says_where(timer):
