@@ -1,11 +1,14 @@
 """Values as bytes that any later version can read, and that come back equal and of the same type.
 
 The bytes are msgpack. A value that msgpack has no exact type for is an array whose first item is an
-empty extension, the tag, followed by its parts. Only for our own files: never unpack outside data.
+empty extension, the tag, followed by its parts. A datetime in no zone or in UTC, which most rows
+have, is an extension that holds its ISO text. Only for our own files: never unpack outside data.
 """
 
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from datetime import UTC, datetime
+from functools import cache, partial
+from importlib import import_module
 from itertools import chain
 from typing import Any
 
@@ -23,6 +26,8 @@ ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 _all_atoms = ATOMS.issuperset
 _TAGS = [msgpack.ExtType(code, b"") for code in range(128)]
 _TUPLE, _PAIRS, _BIG_INTEGER = _TAGS[:3]
+_ISO_TIME = 22
+_extension = partial(tuple.__new__, msgpack.ExtType)  # Its constructor's checks are slow.
 _PICKLED = b"\xc1"  # The one byte that starts no msgpack value.
 _pack_plain = msgpack.Packer().pack  # Calls no Python code, so threads can share it.
 #: By the first byte of a short array, the start of a tuple of as many items.
@@ -86,7 +91,7 @@ def unpack(packed: bytes, build: Build | None = None) -> Any:
     return msgpack.unpackb(
         packed,
         list_hook=_raise if build is None else partial(_raise, build=build),
-        ext_hook=_tag,
+        ext_hook=_raise_extension,
         strict_map_key=False,
         unicode_errors="surrogatepass",
     )
@@ -97,6 +102,8 @@ def _lower(value: Any, depth: int, limit: int) -> Any:
     kind = type(value)
     if kind in ATOMS:
         return value
+    if kind is datetime and (value.tzinfo is None or value.tzinfo is UTC) and not value.fold:
+        return _extension((_ISO_TIME, value.isoformat().encode()))
     if depth >= limit:
         raise StateError(f"the value contains itself, or is nested more than {limit} deep")
     if kind is tuple:
@@ -104,18 +111,20 @@ def _lower(value: Any, depth: int, limit: int) -> Any:
     elif kind is list:
         tag, parts = None, value
     elif kind is not dict:
-        from sp.portable.extensions import take_apart
-
-        code, parts = take_apart(value)
+        code, parts = _extensions().take_apart(value)
         tag = _TAGS[code]
     elif not _all_atoms(map(type, value)):
         tag, parts = _PAIRS, [part for pair in value.items() for part in pair]
     elif _all_atoms(map(type, value.values())):
         return value
     else:
-        return {key: _lower(item, depth + 1, limit) for key, item in value.items()}
+        lowered = value.copy()
+        for key, item in value.items():
+            if type(item) not in ATOMS:
+                lowered[key] = _lower(item, depth + 1, limit)
+        return lowered
     if not _all_atoms(map(type, parts)):
-        parts = [_lower(part, depth + 1, limit) for part in parts]
+        parts = [p if type(p) in ATOMS else _lower(p, depth + 1, limit) for p in parts]
     return parts if tag is None else [tag, *parts]
 
 
@@ -123,8 +132,8 @@ def _lower_integer(value: int) -> list[Any]:
     return [_BIG_INTEGER, value.to_bytes(value.bit_length() // 8 + 1, signed=True)]
 
 
-def _tag(code: int, _: bytes) -> Any:
-    return _TAGS[code]
+def _raise_extension(code: int, data: bytes) -> Any:
+    return datetime.fromisoformat(data.decode()) if code == _ISO_TIME else _TAGS[code]
 
 
 def _raise(items: list[Any], build: Build | None = None) -> Any:
@@ -137,6 +146,9 @@ def _raise(items: list[Any], build: Build | None = None) -> Any:
         return dict(zip(parts[::2], parts[1::2], strict=True))
     if tag is _BIG_INTEGER:
         return int.from_bytes(parts[0], signed=True)
-    from sp.portable.extensions import put_together
+    return (build or _extensions().put_together)(tag.code, parts)
 
-    return (build or put_together)(tag.code, parts)
+
+@cache  # An import statement for each value would cost more than most values do.
+def _extensions() -> Any:
+    return import_module("sp.portable.extensions")

@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import functools
 import pkgutil
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -104,6 +105,9 @@ def _name(kind: type) -> str:
 
 
 def _find(name: str) -> Any:
+    module, _, qualname = name.partition(":")
+    if (loaded := getattr(sys.modules.get(module), qualname, None)) is not None:
+        return loaded
     with suppress(ImportError, AttributeError, ValueError):
         return pkgutil.resolve_name(name)
     return _stored.get(name) or _find_local(name)

@@ -65,6 +65,7 @@ FORMS = {
     19: Form(OrderedDict, lambda v: (dict(v),), OrderedDict),
     20: Form(defaultdict, _defaultdict_parts, lambda of, v: defaultdict(_FACTORIES.get(of), v)),
     21: Form(FineTime, lambda v: (v.coarse, v.nanoseconds), FineTime),
+    # 22 is the short form of a datetime, which has no parts.
     32: Form(classes.is_enum, classes.enum_parts, classes.enum_from),
     33: Form(classes.is_named_tuple, classes.named_tuple_parts, classes.by_keywords),
     34: Form(classes.is_struct, classes.struct_parts, classes.struct_from),
