@@ -230,6 +230,16 @@ def _regexp_replace(_: Guard, text: Typed, pattern: Typed, new: Typed) -> pl.Exp
     return _text(text).str.replace(_constant(pattern, str), template)
 
 
+def _regexp_extract(_: Guard, text: Typed, pattern: Typed, *group: Typed) -> pl.Expr:
+    """Empty text where nothing matches."""
+    written, number = _constant(pattern, str), _constant(group[0], int) if group else 0
+    groups = len(pl.Series([""]).str.extract_groups(f"(){written}").struct.fields) - 1
+    if not 0 <= number <= groups:
+        raise DataError(f"the pattern has no group {number}")
+    found = _text(text).str.extract(written, number).fill_null("")
+    return pl.when(text.expr.is_not_null()).then(found)
+
+
 def _truncate(guard: Guard, unit: Typed, moment: Typed) -> pl.Expr:
     if (every := _TRUNCATIONS.get(_constant(unit, str).lower())) is None:
         raise DataError(f"the unit is one of {', '.join(_TRUNCATIONS)}")
@@ -336,6 +346,7 @@ FUNCTIONS = {
     "ends_with": _of_text(lambda text, part: text.ends_with(part), 2),
     "replace": Function(_replace, _THREE),
     "regexp_matches": _of_text(lambda text, pattern: text.contains(pattern), 2),
+    "regexp_extract": Function(_regexp_extract, range(2, 4)),
     "regexp_replace": Function(_regexp_replace, _THREE),
     "left": Function(lambda _, text, size: _text(text).str.head(_number(size)), _TWO),
     "right": Function(lambda _, text, size: _text(text).str.tail(_number(size)), _TWO),

@@ -48,6 +48,7 @@ _ARITIES = {
     **{name: aggregate.arity for name, aggregate in aggregates.AGGREGATES.items()},
     **over.ARITIES,
 }
+_MOST_SHOWN = 200
 _INTERVAL_UNITS = ("week", "day", "hour", "minute", "second", "millisecond", "microsecond")
 
 
@@ -86,7 +87,9 @@ class Reader:
         self.root: Any = statements[0]
 
     def error(self, problem: str) -> PipelineError:
-        return PipelineError(f"cannot use the SQL {self._text!r:.200}: {problem}")
+        line = " ".join(self._text.split())
+        shown = line if len(line) <= _MOST_SHOWN else f"{line[:_MOST_SHOWN]}..."
+        return PipelineError(f"cannot use the SQL {shown!r}: {problem}")
 
     def unsupported(self, node: Any) -> PipelineError:
         return self.error(f"{node.sql(Sql)!r:.80} is not supported")
