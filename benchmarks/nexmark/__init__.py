@@ -1,0 +1,1 @@
+"""The Nexmark queries: an auction site's people, auctions and bids."""
