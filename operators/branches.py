@@ -9,6 +9,7 @@ from sp.errors import PipelineError
 from sp.pipeline import Chainable, Pipeline, Schema
 from sp.protocols import Step
 from sp.retrieval.methods import Retrievable
+from sp.sharing import Feed, Sharing
 
 
 class Split(Step):
@@ -26,6 +27,9 @@ class Split(Step):
 
     def needs(self, wanted: frozenset[str] | None) -> frozenset[str] | None:
         return wanted
+
+    def sharing(self, feed: Feed) -> Sharing | str:
+        return Sharing(keeps_fields=True)
 
     def on_batch(self, data: Any, md: Metadata) -> None:
         self.ctx.emit(data, md)

@@ -14,7 +14,7 @@ Timestamp = Literal["none", "utc", "local"]
 
 class ConsoleWriter(Writer):
     kind = "to_console"
-    stateful = False
+    stateful = order_matters = False
 
     def __init__(
         self, prefix: str, split: bool | None, timestamp: Timestamp, name: str | None

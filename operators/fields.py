@@ -168,9 +168,18 @@ class Spelling:
         notes = ctx.notes.setdefault(scope, {"seen": [], "missed": {}})
         self._seen: list[Path] = notes["seen"]
         self._unseen = [path for path in paths if path not in self._seen]
-        self._missed: dict[Path, str] = {p: why for p, why in notes["missed"].items() if p in paths}
+        missed = notes["missed"].items()
+        self._missed: dict[Path, str] = {path: why for path, why in missed if path in self._unseen}
         notes["missed"] = self._missed
         self._verdicts: dict[tuple[Any, ...], str | None] = {}
+        self._scope = scope
+        ctx.listen(scope, self._see)
+
+    def _see(self, path: Path) -> None:
+        if path in self._unseen:
+            self._seen.append(path)
+            self._missed.pop(path, None)
+            self._unseen = [other for other in self._unseen if other != path]
 
     def objections(self, rows: Any, md: Metadata) -> dict[int, Exception]:
         """The `tidy` rows that fail for a field that is not known."""
@@ -179,9 +188,8 @@ class Spelling:
             for index, holder in enumerate([rows] if tables.is_polars(rows) else rows):
                 found, lacking, name = _follow(holder, path)
                 if found is not ABSENT:
-                    self._seen.append(path)
-                    self._missed.pop(path, None)
-                    self._unseen = [other for other in self._unseen if other != path]
+                    self._see(path)
+                    self._ctx.tell(self._scope, path)
                     break
                 if why := self._verdict(path, name, lacking, md):
                     failed = range(len(rows)) if holder is rows else [index]

@@ -53,6 +53,7 @@ class IterableReader(Reader):
         self._in_memory = self._sliced or isinstance(self.source, list | tuple | range | str)
         self._is_held = self.can_reread = self._sliced or _holds_its_records(self.source)
         self._shared = Shared(self.source) if isinstance(self.source, Iterator) else None
+        self.can_reopen = self._shared is None or (bounded and schema is None)
         self._table: DeclaredTable | None = None
         self._one_shot: Replayable | None = None
         if schema is not None:

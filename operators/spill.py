@@ -1,6 +1,8 @@
 """A partial's counts of values, set aside so that a checkpoint does not write them again."""
 
-from sp.context import OWN, StepContext
+from collections.abc import Hashable
+
+from sp.context import StepContext
 from sp.operators.partials import Bag, Bags, Partial, count_in
 
 #: A partial in a slot has fewer values than this.
@@ -19,7 +21,7 @@ class Spill:
         self._has_values = has_values
         self._notes, self._parts = ctx.notes, ctx.buffers("spilt")
 
-    def shed(self, partial: Partial) -> Partial:
+    def shed(self, key: Hashable, partial: Partial) -> Partial:
         """What to keep in a slot. `partial` is used up."""
         small, bags = partial
         if not (bags and self._has_values) or sum(map(len, bags)) < _MOST_KEPT:
@@ -27,29 +29,29 @@ class Spill:
         parts = _take_parts(bags[0])
         for part in sorted(parts, key=parts.__getitem__):
             if parts[part] <= 2 * sum(map(len, bags)):
-                bags = self._with_part(bags, part, remove=True)
+                bags = self._with_part(key, bags, part, remove=True)
                 del parts[part]
         number = self._notes["spilt"] = self._notes.get("spilt", 0) + 1
-        self._parts.put(OWN, number, bags)
+        self._parts.put(key, number, bags)
         parts[number,] = sum(map(len, bags))
         return small, (parts, *({} for _ in bags[1:]))
 
-    def whole(self, partial: Partial, remove: bool) -> Partial:
+    def whole(self, key: Hashable, partial: Partial, remove: bool) -> Partial:
         """With all of its values again. With `remove`, `partial` is used up."""
         small, bags = partial
         if not (bags and "spilt" in self._notes and tuple in map(type, bags[0])):
             return partial
         bags = (dict(bags[0]), *bags[1:])
         for part in sorted(_take_parts(bags[0]), reverse=True):
-            bags = self._with_part(bags, part, remove)
+            bags = self._with_part(key, bags, part, remove)
         return small, bags
 
-    def _with_part(self, bags: Bags, part: tuple[int], remove: bool) -> Bags:
-        older: Bags = self._parts.get(OWN, *part)
+    def _with_part(self, key: Hashable, bags: Bags, part: tuple[int], remove: bool) -> Bags:
+        older: Bags = self._parts.get(key, *part)
         for bag, newer in zip(older, bags, strict=False):  # An older part may have fewer.
             count_in(bag, newer, 1)
         if remove:
-            self._parts.delete(OWN, *part)
+            self._parts.delete(key, *part)
         return older
 
 

@@ -46,6 +46,14 @@ class VariableWriter(Writer):
     def open(self, ctx: WriterContext) -> None:
         super().open(ctx)
         ctx.expose(self.subject, self.value)
+        #: A replay is of an earlier run's input, unless this run has gone back to a checkpoint.
+        self._keeps_replays = False
+
+    def carry_over(self, earlier: Any) -> None:
+        self._keeps_replays = True
+
+    def _takes_input(self) -> bool:
+        return self._keeps_replays or not self.ctx.replaying
 
     def value(self) -> Any:
         raise NotImplementedError
@@ -54,14 +62,27 @@ class VariableWriter(Writer):
 class Append(VariableWriter):
     """One table while only tables arrive, else a list of records."""
 
+    order_matters = False
+
     def open(self, ctx: WriterContext) -> None:
         super().open(ctx)
         self._records: list[Any] = []
         self._tables: list[Any] = []
         self._joining = threading.Lock()
+        self._committed = 0
+
+    def prepare(self, checkpoint: int) -> None:
+        with self._joining:
+            self._committed = len(self._records) + sum(map(len, self._tables))
+
+    def carry_over(self, earlier: Any) -> None:
+        super().carry_over(earlier)
+        if earlier._committed:
+            self._committed = earlier._committed
+            self._add(earlier.value()[: self._committed])
 
     def write(self, data: Any, md: Metadata) -> None:
-        if self.ctx.replaying:
+        if self.ctx.replaying and not self._keeps_replays:
             return
         if type(data) in SINGLES and not self._tables:
             self._records.append(data)
@@ -100,8 +121,12 @@ class Overwrite(VariableWriter):
     def for_all_scenarios(self) -> Writer:
         raise mixed_up(self, "keep only one's", f"put {PLACEHOLDER} in its name")
 
+    def carry_over(self, earlier: Any) -> None:
+        super().carry_over(earlier)
+        self._latest = earlier._latest
+
     def write(self, data: Any, md: Metadata) -> None:
-        if not self.ctx.replaying:
+        if self._takes_input():
             self._latest = data
 
     def value(self) -> Any:
@@ -113,7 +138,7 @@ class Upsert(VariableWriter):
         super().__init__(variable, name)
         if key is not None:
             keys.describe(key)
-        self.key = key
+        self.key, self.order_matters = key, key if isinstance(key, str) else True
 
     def for_all_scenarios(self) -> Writer:
         if not has_field(self.key):
@@ -125,6 +150,10 @@ class Upsert(VariableWriter):
         super().open(ctx)
         self._latest: dict[Hashable, Any] = {}
 
+    def carry_over(self, earlier: Any) -> None:
+        super().carry_over(earlier)
+        self._latest = earlier._latest
+
     def write(self, data: Any, md: Metadata) -> None:
         rows = batches.records(data)
         for index, row in enumerate(rows):
@@ -135,7 +164,7 @@ class Upsert(VariableWriter):
                 continue
             if deleted:
                 self._latest.pop(key, None)
-            elif not self.ctx.replaying:
+            elif self._takes_input():
                 self._latest[key] = value
 
     def _entry(self, row: Any, md: Metadata) -> tuple[Hashable, Any, bool]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Coroutine, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from logging import Logger
 from pathlib import Path
 from typing import Any, Literal, NoReturn, Protocol, TypeVar
@@ -13,12 +14,15 @@ from sp.storage.keys import OWN
 from sp.storage.keys import canonical as canonical_key
 from sp.storage.logs import Log, Logs
 from sp.storage.pending import Pending
+from sp.storage.queues import PAGE, Queues
 from sp.storage.slots import ABSENT, Slots
 from sp.storage.timers import Timers
 
 __all__ = [
     "ABSENT",
+    "BY_RECORD",
     "OWN",
+    "PAGE",
     "Buffers",
     "Circuit",
     "Context",
@@ -29,6 +33,7 @@ __all__ = [
     "Partition",
     "PartitionStatus",
     "Pending",
+    "Queues",
     "ReaderContext",
     "Slots",
     "StepContext",
@@ -37,6 +42,7 @@ __all__ = [
     "WriterContext",
     "canonical_key",
     "without_offsets",
+    "without_records",
 ]
 
 T = TypeVar("T")
@@ -46,11 +52,21 @@ Emit = Callable[[Any, Metadata], None]
 PartitionStatus = Literal["unknown", "behind", "caught up", "ended"]
 #: "expiry" timers go by event time too, but the end of the input does not fire them.
 TimersOn = Literal["clock", "event time", "expiry"]
+#: The metadata that has an item for each record.
+BY_RECORD = ("offsets", "places")
 
 
 def without_offsets(md: Metadata) -> Metadata:
     """A copy for records that no longer line up with `md["offsets"]`."""
-    return {name: value for name, value in md.items() if name != "offsets"}
+    return {name: value for name, value in md.items() if name not in BY_RECORD}
+
+
+def without_records(md: Metadata, count: int, dropped: Collection[int]) -> Metadata:
+    """The metadata of a batch of `count` records, less those at the `dropped` indices."""
+    for name in BY_RECORD if dropped else ():
+        if len(items := md.get(name) or ()) == count:
+            md = {**md, name: [each for at, each in enumerate(items) if at not in dropped]}
+    return md
 
 
 class Partition(Protocol):
@@ -128,6 +144,9 @@ class Context(Protocol):
 
 
 class ReaderContext(Context, Protocol):
+    #: For a reader that `can_be_shared`: which of how many copies this is, from 0.
+    share: tuple[int, int]
+
     @property
     def positions(self) -> Mapping[str, Any]:
         """The latest position of every partition that was ever read."""
@@ -203,6 +222,18 @@ class StepContext(_Receiver, Protocol):
     def buffers(self, scope: str) -> Buffers:
         """Many ordered values for each key. Ask for each scope once, in `open`."""
 
+    def queues(self, scope: str, pickle: bool = False) -> Queues:
+        """A queue for each label. Ask for each scope once, in `open`."""
+
+    def next_number(self) -> int:
+        """Greater than the last, and never one that the step gets on another worker."""
+
+    def tell(self, topic: str, news: Any) -> None:
+        """With workers, have every copy of the step hear this before its input ends."""
+
+    def listen(self, topic: str, hear: Callable[[Any], None]) -> None:
+        """Say what hears of a `tell`. Ask in `open`."""
+
     def logs(self, scope: str, weigh: Callable[[Any], int]) -> Logs:
         """For each key, values that stay until some time, all in memory while the key is in use.
 
@@ -223,6 +254,9 @@ class StepContext(_Receiver, Protocol):
 
     def rewind(self, time: int | None) -> None:
         """In `on_start`, take back what the end of an earlier run's input did to event time."""
+
+    def on_side(self, side: int) -> AbstractContextManager[None]:
+        """For a `Front`: the rows handled meanwhile came by this input."""
 
     def input_time(self) -> int | None:
         """The least event time of the inputs that have not ended."""

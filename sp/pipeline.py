@@ -99,6 +99,8 @@ class Operator(Chainable):
     stands_alone = False
     #: Whether it is a step that keeps its whole output, and has `send_again`.
     can_send_again = False
+    #: Whether it may call `ctx.withdraw` although it does not keep its output.
+    withdraws = False
     #: Whether a continued run's result is that of all rows so far, not only of the new ones.
     cumulative = False
     #: Whether all that it does is in `for_writer`.

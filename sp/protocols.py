@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from sp.context import Metadata, ReaderContext, StepContext, WriterContext
+    from sp.sharing import Divide, Feed, Front, Sharing, Team
 
 #: How a bounded input differs by a later run: in `"any"` way, as one file may; by what is
 #: `"added"`, as to a glob; by what is past a `"bookmark"` that the user asked for; or in ways
@@ -99,6 +100,16 @@ class Reader(Operator, Retrievable):
     exhausted: bool = False
     #: Set before `open`. Its `rows` may change before any `read`.
     demand: Demand = Demand()
+    #: Whether each worker may open a copy, which lists only the partitions of its `ctx.share`.
+    can_be_shared: bool = False
+    #: Set before `open`, if workers decode: each batch's data is then what `unpacker` takes.
+    packs: bool = False
+    #: Whether a second `open` in this process can go back to a saved position.
+    can_reopen: bool = True
+
+    def unpacker(self) -> Callable[[Any], Batch] | None:
+        """A function for the workers, from packed data to a batch whose position is not used."""
+        return None
 
     def changes(self) -> Changes:
         """With the writers' `replaces`, this tells whether a scheduled run keeps a folder."""
@@ -193,6 +204,27 @@ class Step(Operator):
         """
         return None
 
+    def sharing(self, feed: Feed) -> Sharing | str:
+        """How workers may share this step, or else why it must run in one place."""
+        if self.needs_all_rows:
+            return "it needs all rows"
+        return "it keeps one state" if self.stateful else "it must see every batch"
+
+    def row_keys(self, data: Any, md: Metadata) -> Sequence[Hashable]:
+        """If it is shared by row, each record's key. `OWN` stands for one that cannot be read."""
+        raise NotImplementedError
+
+    def front(self, team: Team) -> Front:
+        """If it is shared by a front, after `open`."""
+        raise NotImplementedError
+
+    def dividers(self) -> Mapping[str, Divide]:
+        """By scope, whose the stored entries are that are not simply filed under their key.
+
+        "posted" stands for the timers from `post`, and the items of a queue are its entries.
+        """
+        return {}
+
     def open(self, ctx: StepContext) -> None:
         self.ctx = ctx
 
@@ -274,6 +306,8 @@ class Writer(Operator):
     write_index: int = 1
     #: Whether the first write empties the destination, or which of its tables.
     purge: bool | tuple[str, ...] = False
+    #: With workers: whether the order of all rows matters, or else the field within which it does.
+    order_matters: bool | str = True
 
     def replaces(self) -> Replaces:
         return "never"
@@ -299,6 +333,19 @@ class Writer(Operator):
         """A `DataError` fails the whole batch, which may be replayed, so raise one only before
         any of it is written; after that, use `ctx.fail`. Any other exception stops the run."""
         raise NotImplementedError
+
+    def packer(self) -> Callable[[Any], Any] | None:
+        """After `recover`, a function with which workers encode a batch for `write_packed`.
+
+        If it raises, or gives `None`, the batch comes to `write`.
+        """
+        return None
+
+    def write_packed(self, packed: Any, md: Metadata) -> None:
+        raise NotImplementedError
+
+    def carry_over(self, earlier: Any) -> None:
+        """A worker was lost, and this copy takes the place of another from its last `prepare`."""
 
     def start_over(self) -> bool | None:
         """All that was written is withdrawn. `True` if what comes next will replace it, `None` if

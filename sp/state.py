@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from sp import portable
 from sp.engine import threads
 from sp.engine.op import Op
-from sp.engine.outside_state import change_state, state_of
+from sp.engine.outside_state import change_state
 from sp.engine.threads import awaited_by
 from sp.errors import StateError
 from sp.runs import registry
@@ -63,11 +63,11 @@ def key_in(md: Md) -> Hashable:
 
 
 def _get(op: OpOrName, key: Hashable, unpickle: Unpickle | bool) -> Any:
-    found, inside = find_step(op)
-    slots, key, mode = state_of(found.node), canonical(key), _member(Unpickle, unpickle)
+    found, inside = find_step(op, key)
+    slots, key, mode = found.node.own_state(), canonical(key), _member(Unpickle, unpickle)
     if inside and mode is _AUTO:
         return slots.get(key)
-    packed = slots.packed(key) if inside else found.engine.look(lambda: slots.packed(key))
+    packed = slots.packed(key) if inside else found.node.read_state(key)
     pickled = portable.pickle_in(packed) if packed else None
     if pickled is not None and mode is Unpickle.false:
         return pickled
@@ -89,8 +89,8 @@ def set(op: OpOrName, md: Md, data: T, *, pickle: Pickle | bool = _PORTABLE) -> 
                 return data
         except TypeError:
             pass
-    found, inside = find_step(_in_scenario(op, md))
-    slots, pickled = state_of(found.node), bool(_member(Pickle, pickle))
+    found, inside = find_step(_in_scenario(op, md), key)
+    slots, pickled = found.node.own_state(), bool(_member(Pickle, pickle))
     if inside:
         slots.set(key, data, pickled)
     else:
@@ -101,8 +101,8 @@ def set(op: OpOrName, md: Md, data: T, *, pickle: Pickle | bool = _PORTABLE) -> 
 def delete(op: OpOrName, md: Md = None) -> None:
     """Remove the slot, so that its next use starts from `state=`."""
     key = key_in(md)
-    found, inside = find_step(_in_scenario(op, md))
-    slots = state_of(found.node)
+    found, inside = find_step(_in_scenario(op, md), key)
+    slots = found.node.own_state()
     if inside:
         slots.delete(key)
     else:
@@ -113,7 +113,7 @@ def _in_scenario(op: OpOrName, md: Md) -> OpOrName:
     """A name stands for the copy in `md`'s scenario, if the step has one."""
     if isinstance(op, str) and md and "scenario" in md:
         with suppress(StateError):
-            find_step(name := f"{op}[{md['scenario']}]")
+            find_step(name := f"{op}[{md['scenario']}]", key_in(md))
             return name
     return op
 
@@ -125,9 +125,11 @@ def _member(kind: type[T], value: Any) -> T:
         raise StateError(f"{value!r} is not a boolean or an sp.state.{kind.__name__}") from None
 
 
-def find_step(op: OpOrName) -> tuple[Op, bool]:
-    """The step, and whether the caller is inside its run's present batch."""
+def find_step(op: OpOrName, key: Hashable = ABSENT) -> tuple[Op, bool]:
+    """The step, and whether the caller is inside its run's present batch, where it wants `key`."""
     if type(op) is Op:
+        if op.engine.members > 1 and op.engine.busy and key is not ABSENT:
+            op.engine.refuse_foreign(op.node.name, key)
         return op, op.engine.busy
     name = op if isinstance(op, str) else op["name"]
     inside = threads.inside() or awaited_by.get()
@@ -135,6 +137,8 @@ def find_step(op: OpOrName) -> tuple[Op, bool]:
         engines = [op["run"].engine]
     elif inside is not None:
         engines = [inside]
+        if key is not ABSENT:
+            inside.refuse_foreign(name, key)
     else:
         engines = [run.engine for run in registry.live if run.engine.started.is_set()]
         if registry.latest and not any(name in engine.nodes for engine in engines):

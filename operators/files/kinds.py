@@ -18,6 +18,8 @@ class FileKind:
     chunk = 1 << 18
     #: Whether a decoder may follow, which must be told where files begin and end.
     feeds_decoders = False
+    #: Whether workers should each decode a range, as none needs anything learnt from another.
+    decodes_apart = False
 
     def __init__(self, framing: Framing, max_size: int) -> None:
         self.framing, self.max_size = framing, max_size
@@ -37,6 +39,7 @@ class FileKind:
 
 class Json(FileKind):
     reader = "from_json"
+    decodes_apart = True
 
     def __init__(self, values: JsonValues, layout: Layout, max_size: int) -> None:
         super().__init__(values.framing(layout, max_size), max_size)

@@ -1,8 +1,9 @@
 """What every file reader shares: a partition is a file, and its records are made into batches."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from sp.context import Metadata, ReaderContext
 from sp.operators.files import overlap
@@ -18,6 +19,15 @@ from sp.pipeline import Schema
 from sp.protocols import Batch, Changes, Reader
 
 _A_LOOK = 1 << 15
+
+
+class Piece(NamedTuple):
+    """A range of a file, cut into records that have yet to be decoded."""
+
+    partition: str
+    path: str
+    frames: Frames
+    about: Metadata
 
 
 class FileReader(Reader):
@@ -79,12 +89,23 @@ class FileReader(Reader):
                 source.path,
             )
         log_remarks(frames, source.path, self._remarked, self.ctx.log)
-        data, failures = files.decode(frames, self.learnt) if frames.records else (None, {})
-        lines, rejections = sift(frames, failures, files.framing, source.path)
-        md: Metadata = {}
-        if lines:
-            md = {"offset": lines[0], "offsets": lines, **files.describe(frames)}
-            if files.feeds_decoders:
-                md |= {"file": self.label(source.number), "end_of_file": source.finished}
-        position = source.position(dict(self.learnt))
-        return Batch(partition, data if lines else None, position, md, False, rejections)
+        about = {"file": self.label(source.number), "end_of_file": source.finished}
+        piece = Piece(partition, source.path, frames, about if files.feeds_decoders else {})
+        if self.packs and frames.records:
+            batch = Batch(partition, piece, None)
+        else:
+            batch = decoded(files, self.learnt, piece)
+        return batch._replace(position=source.position(dict(self.learnt)))
+
+    def unpacker(self) -> Callable[[Any], Batch] | None:
+        return partial(decoded, self.files, {}) if self.files.decodes_apart else None
+
+
+def decoded(files: FileKind, learnt: dict[str, Any], piece: Piece) -> Batch:
+    frames = piece.frames
+    data, failures = files.decode(frames, learnt) if frames.records else (None, {})
+    lines, rejections = sift(frames, failures, files.framing, piece.path)
+    md: Metadata = {}
+    if lines:
+        md = {"offset": lines[0], "offsets": lines, **files.describe(frames), **piece.about}
+    return Batch(piece.partition, data if lines else None, None, md, False, rejections)

@@ -24,6 +24,8 @@ from sp.scenarios import PLACEHOLDER
 
 
 class OutletWriter(Writer):
+    order_matters: bool | str = False
+
     def _aim_at(self, outlet: Outlet) -> None:
         self._outlet, self.subject, self.destination = outlet, outlet.subject, outlet.destination
         self.per_scenario = PLACEHOLDER in outlet.subject
@@ -120,11 +122,14 @@ class FileWriter(OutletWriter):
         return bool(token) and ("part" in token) == bool(self.rolling)
 
     def write(self, data: Any, md: Metadata) -> None:
-        if encoded := self.encode(data, md):
+        self.write_packed(self.encode(data, md), md)
+
+    def write_packed(self, packed: Any, md: Metadata) -> None:
+        if packed:
             with explained("write", self.subject):
                 if isinstance(self._output, Parts):
                     self._output.write_until(md.get("roll_at"))
-                self._opened.write(encoded)
+                self._opened.write(packed)
 
     def start_over(self) -> bool | None:
         if self._mode == "append":

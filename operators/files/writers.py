@@ -1,7 +1,8 @@
 """`to_file`, `to_json` and `to_csv`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate
 from typing import Any
 from zlib import crc32
@@ -102,6 +103,7 @@ def to_csv(
 
 class BytesWriter(FileWriter):
     kind = "to_file"
+    order_matters = True  # The records may be the pieces of one stream of bytes.
     in_lines = False
     #: The header of the container that the payloads go in, and a checksum of the one written.
     _header = b""
@@ -181,17 +183,25 @@ class JsonWriter(FileWriter):
 
     def encode(self, data: Any, md: Metadata) -> bytes:
         records = batches.records(data)
-        # Looking at every record would cost a tenth as much as encoding it.
-        is_raw = len(records) > 0 and (type(records[0]) is bytes or records[0] is None)
         with suppress(DataError):
-            if not is_raw:
-                return self._encode_all(records)
+            if (lines := _lines(self._encode_all, records)) is not None:
+                return lines
         return b"\n".join([*encode_each(self._encode_record, records, self.ctx, md)[0], b""])
+
+    def packer(self) -> Callable[[Any], Any]:
+        return partial(_lines, self._encode_all)
 
     def _encode_record(self, record: Any) -> bytes:
         if type(record) is bytes:
             raise DataError("to_json takes records, not bytes; decode them first, or use to_file")
         return self._encode_one(record)
+
+
+def _lines(encode_all: Callable[[Sequence[Any]], bytes], data: Any) -> bytes | None:
+    records = batches.records(data)
+    # Looking at every record would cost a tenth as much as encoding it.
+    is_raw = len(records) > 0 and (type(records[0]) is bytes or records[0] is None)
+    return None if is_raw else encode_all(records)
 
 
 def _as_bytes(record: Any, separator: bytes) -> bytes:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from sp import batches
-from sp.context import OWN, Metadata, StepContext
+from sp.context import OWN, Metadata, StepContext, without_records
 from sp.errors import DataError
 from sp.operators.formats import csv_sums
 from sp.operators.formats.csv_decoder_totals import RunningTotals
@@ -19,7 +19,7 @@ from sp.operators.formats.csv_dialect import Dialect
 from sp.operators.formats.csv_framing import CsvFraming
 from sp.operators.formats.csv_tables import CsvTables, check_infer_rows
 from sp.operators.formats.csv_types import Candidates, Kinds, settle
-from sp.operators.formats.decoding import Decoder, located, of_records, without_records
+from sp.operators.formats.decoding import Decoder, located, of_records
 from sp.operators.formats.framing import Frames, sift
 from sp.operators.message import Message
 

@@ -6,14 +6,15 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from sp import batches
-from sp.context import Metadata
-from sp.operators.formats.decoding import Decoder, without_records
+from sp.context import Metadata, without_records
+from sp.operators.formats.decoding import Decoder
 from sp.operators.formats.framing import MAX_RECORD_SIZE, Frames, sift
 from sp.operators.formats.json_framing import JsonFraming, Layout
 from sp.operators.formats.msgpack_framing import MsgpackFraming
 from sp.operators.formats.values import Extra, Failures, JsonValues, MsgpackValues, Values
 from sp.operators.message import Message
 from sp.protocols import Step
+from sp.sharing import Feed, Sharing
 from sp.units import Duration, Size, byte_count, nanoseconds
 
 
@@ -117,6 +118,11 @@ class DecodeValues(Decoder):
     @property
     def kind(self) -> str:
         return f"decode.{self._values.format.lower()}"
+
+    def sharing(self, feed: Feed) -> Sharing | str:
+        if any(each.kind == "from_file" for each in feed.readers):
+            return "a record may span the batches of a file"
+        return Sharing(is_costly=True)
 
     def on_frames(self, frames: Frames, md: Metadata) -> None:
         data, failures = self._values.decode_frames(frames)

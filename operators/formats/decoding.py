@@ -61,13 +61,5 @@ def located(md: Metadata, offsets: Sequence[Any]) -> Metadata:
     return {**md, "offset": offsets[0], "offsets": offsets}
 
 
-def without_records(md: Metadata, count: int, dropped: dict[int, Any]) -> Metadata:
-    """The metadata of a batch of `count` records, less those at the `dropped` indices."""
-    offsets = md.get("offsets")
-    if not dropped or offsets is None or len(offsets) != count:
-        return md
-    return {**md, "offsets": [at for index, at in enumerate(offsets) if index not in dropped]}
-
-
 def of_records(md: Metadata) -> Metadata:
     return {key: value for key, value in md.items() if key not in _OF_PIECES}

@@ -6,13 +6,13 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from sp import batches
-from sp.context import OWN, Metadata, StepContext
+from sp.context import OWN, Metadata, StepContext, without_records
 from sp.operators.formats.binary.containers import Container
 from sp.operators.formats.csv_text import CsvText
-from sp.operators.formats.decoding import without_records
 from sp.operators.formats.records import Nan, encode_each, encoder
 from sp.operators.message import Message
 from sp.protocols import Step
+from sp.sharing import Feed, Sharing
 
 
 def json(*, nan: Nan = "error", name: str | None = None) -> Step:
@@ -62,6 +62,10 @@ class Encode(Step):
     @property
     def kind(self) -> str:
         return f"encode.{self._format}"
+
+    def sharing(self, feed: Feed) -> Sharing | str:
+        is_plain = not self.stateful and self.container is None
+        return Sharing() if is_plain else "its payloads have one header"
 
     def on_batch(self, data: Any, md: Metadata) -> None:
         records = batches.records(data)

@@ -10,6 +10,7 @@ from sp.context import Metadata, StepContext
 from sp.errors import PipelineError
 from sp.operators.options import refuse_unknown
 from sp.protocols import Step
+from sp.sharing import BATCH_KEY, Feed, Sharing
 
 Function = Callable[..., Any]
 
@@ -28,6 +29,8 @@ class FunctionStep(Step):
     state_params: tuple[str, ...] = ("operator", "metadata", "data")
     #: Parameters that this step offers besides the operator, metadata and data.
     extra_params: tuple[str, ...] = ()
+    #: Whether rows come out as they went in.
+    keeps_fields = False
 
     def __init__(self, function: Function, options: Options) -> None:
         super().__init__(name=options.get("name"))
@@ -70,6 +73,11 @@ class FunctionStep(Step):
                 f"sp.{self.kind} calls {self.subject}({', '.join(self.params)}), but it takes "
                 f"{signature}: {advice}"
             ) from None
+
+    def sharing(self, feed: Feed) -> Sharing | str:
+        if not self.stateful:
+            return Sharing(is_costly=True, keeps_fields=self.keeps_fields)
+        return Sharing("batch", BATCH_KEY) if feed.is_keyed else "its state has no key"
 
     def open(self, ctx: StepContext) -> None:
         self.ctx, self.emit = ctx, ctx.emit

@@ -16,7 +16,7 @@ from sp.protocols import Step
 class Filter(FunctionStep):
     kind = "filter"
     outputs = ("rejected",)
-    keeps_order = True
+    keeps_order = keeps_fields = True
 
     def __init__(self, rule: Function, whole_batch: bool, options: Options) -> None:
         super().__init__(rule, options)
@@ -54,6 +54,7 @@ class Filter(FunctionStep):
 
 class Where(RecordStep):
     kind = "where"
+    keeps_fields = True
     outputs = ("rejected",)
 
     def output_schema(self, inputs: Sequence[Schema | None], output: str | None) -> Schema | None:

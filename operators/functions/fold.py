@@ -1,12 +1,13 @@
 """`accumulate` and `reduce`: an accumulator for each key."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any, Unpack
 
 from sp import batches
 from sp.context import ABSENT, OWN, Metadata, StepContext
 from sp.errors import PipelineError
 from sp.operators.functions.base import Function, FunctionStep, Options
+from sp.sharing import Divide, by_label, by_value
 
 _SLICE = 1000
 
@@ -58,7 +59,12 @@ class Reduce(Accumulate):
         self._queue = ctx.buffers("queue")
         #: Each waiting slot's place in the queue.
         self._places = ctx.slots("places")
-        self._ends = ctx.slots("ends", initial=0)
+        self._front = 0
+
+    def dividers(self) -> Mapping[str, Divide]:
+        by_slot = by_label(_key_in)
+        by_key = by_value(lambda label: label.get("key", OWN))
+        return {"state": by_slot, "places": by_slot, "queue": by_key}
 
     def on_batch(self, data: Any, md: Metadata) -> None:
         label: Metadata = {name: md[name] for name in ("key", "window") if name in md}
@@ -69,8 +75,7 @@ class Reduce(Accumulate):
             self.slots.delete(slot)
             self.send(accumulator, md)
         elif self._places.peek(slot) is ABSENT:
-            place = self._ends.get("back")
-            self._ends.set("back", place + 1)
+            place = self.ctx.next_number()
             self._places.set(slot, place)
             self._queue.put(None, place, label)
 
@@ -83,10 +88,10 @@ class Reduce(Accumulate):
         self.on_resume()
 
     def on_resume(self) -> None:
-        waiting = self._queue.scan(None, self._ends.get("front"), limit=_SLICE)
+        waiting = self._queue.scan(None, self._front, limit=_SLICE)
         for place, label in waiting:
             slot = _slot(label)
-            self._ends.set("front", place + 1)
+            self._front = place + 1
             self._leave_queue(slot)
             if (accumulator := self.slots.peek(slot)) is not ABSENT:  # Or it has expired.
                 md = {"partition": None, "offset": None, **label}
@@ -104,6 +109,11 @@ def _slot(label: Metadata) -> Hashable:
     if "window" in label:
         return ("window", *label.values())
     return label.get("key", OWN)  # type: ignore[no-any-return]
+
+
+def _key_in(slot: Hashable) -> Hashable:
+    is_of_window = type(slot) is tuple and len(slot) == 3 and slot[0] == "window"
+    return slot[1] if is_of_window else slot  # type: ignore[index]
 
 
 def accumulate(

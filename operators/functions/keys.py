@@ -11,6 +11,7 @@ from sp.operators import fields
 from sp.operators.functions.base import Function, Options
 from sp.operators.functions.each import RecordStep
 from sp.pipeline import Schema
+from sp.sharing import Feed, Sharing
 
 #: A field's name or position, several of them, or a function of the record.
 Key = str | int | Sequence[str | int] | Function
@@ -24,6 +25,11 @@ def describe(key: Key) -> str:
     if not (isinstance(names, list | tuple) and all(isinstance(f, str | int) for f in names)):
         raise PipelineError(f"key={key!r} must be a field name, a list of them or a function")
     return ", ".join(map(str, names))
+
+
+def named(key: Key) -> str | None:
+    """As `Sharing.key`."""
+    return None if callable(key) else describe(key)
 
 
 def getter(key: Key, rows: Sequence[Any] = ()) -> Callable[[Any], Any]:
@@ -41,13 +47,18 @@ def getter(key: Key, rows: Sequence[Any] = ()) -> Callable[[Any], Any]:
 
 class KeyBy(RecordStep):
     kind = "key_by"
-    keeps_order = False
+    keeps_order, keeps_fields = False, True
 
     def __init__(self, key: Key, options: Options) -> None:
         self.key, self.keys_by = key, describe(key)
         super().__init__(getter(key), options)
         if not callable(key):
             self.subject = self.keys_by
+
+    def sharing(self, feed: Feed) -> Sharing | str:
+        if self.stateful:
+            return "its state has no key"
+        return Sharing(key=named(self.key), keeps_fields=True)
 
     def output_schema(self, inputs: Sequence[Schema | None], output: str | None) -> Schema | None:
         if callable(key := self.key) or inputs[0] is None:

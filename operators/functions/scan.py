@@ -1,12 +1,13 @@
 """`scan`: state for each key, one record at a time."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, Unpack
 
 from sp import batches
-from sp.context import ABSENT, OWN, Metadata
+from sp.context import ABSENT, OWN, Metadata, without_records
 from sp.operators.functions import keys
 from sp.operators.functions.base import Function, FunctionStep, Options
+from sp.sharing import Feed, Sharing
 
 
 class Scan(FunctionStep):
@@ -23,27 +24,52 @@ class Scan(FunctionStep):
     def shape(self) -> Mapping[str, Any]:
         return self._shape
 
+    def sharing(self, feed: Feed) -> Sharing | str:
+        if self.key is None:
+            return super().sharing(feed)
+        if "operator" in self.params:
+            return "its function can reach the state of every key"
+        return Sharing("row", keys.named(self.key), keeps_places=True)
+
+    def row_keys(self, data: Any, md: Metadata) -> Sequence[Hashable]:
+        assert self.key is not None
+        rows = batches.records(data)
+        key_of = keys.getter(self.key, rows)
+        try:
+            return list(map(key_of, rows))
+        except Exception:
+            return [_key_or_own(key_of, row) for row in rows]
+
     def on_batch(self, data: Any, md: Metadata) -> None:
         rows = batches.records(data)
         own_key = md.get("key", OWN)
         key_of = (lambda _: own_key) if self.key is None else keys.getter(self.key, rows)
         call = self.for_batch(md, "state", "data")
         outputs: list[Any] = []
+        #: The places of the rows that give nothing.
+        silent: list[int] = []
         remaining, failed = iter(rows), 0
         while True:
             try:
-                self._fold(remaining, key_of, call, outputs)
+                self._fold(remaining, key_of, call, outputs, silent)
                 break
             except Exception as error:
                 failed += 1
-                self.ctx.fail(error, data, md, len(rows) - remaining.__length_hint__() - 1)  # type: ignore[attr-defined]
+                silent.append(len(outputs) + len(silent))
+                self.ctx.fail(error, data, md, silent[-1])
         self.slots.note_growth()
-        self.ctx.counts.filtered += len(rows) - len(outputs) - failed
+        self.ctx.counts.filtered += len(silent) - failed
         if outputs:
+            md = without_records(md, len(rows), set(silent))
             self.emit(batches.shaped_like(data, outputs), md)
 
     def _fold(
-        self, rows: Iterator[Any], key_of: Callable[[Any], Any], call: Function, outputs: list[Any]
+        self,
+        rows: Iterator[Any],
+        key_of: Callable[[Any], Any],
+        call: Function,
+        outputs: list[Any],
+        silent: list[int],
     ) -> None:
         """The hot loop, which works on the cache's own dict."""
         slots, absent, atoms, snapshot = self.slots, ABSENT, batches.ATOMS, batches.snapshot
@@ -66,6 +92,7 @@ class Scan(FunctionStep):
             if expires:
                 slots.stamp(key)
             if output is None:
+                silent.append(len(outputs) + len(silent))
                 continue
             if type(state) is tuple:
                 try:
@@ -75,6 +102,13 @@ class Scan(FunctionStep):
             elif type(state) not in atoms:
                 output = snapshot(output)
             outputs.append(output)
+
+
+def _key_or_own(key_of: Callable[[Any], Any], row: Any) -> Any:
+    try:
+        return key_of(row)
+    except Exception:
+        return OWN
 
 
 def scan(function: Function, key: keys.Key | None = None, **options: Unpack[Options]) -> Scan:

@@ -12,6 +12,7 @@ from sp.operators.options import refuse_unknown
 from sp.operators.time.intake import Rows
 from sp.operators.time.timing import TimeColumn, TimeOptions, optional_duration, timing
 from sp.pipeline import Chainable
+from sp.sharing import Divide, Home, by_item
 from sp.units import Duration
 
 
@@ -27,6 +28,9 @@ class AsOf(Join):
 
     def shape(self) -> Mapping[str, Any]:
         return {**super().shape(), "tolerance in ns": self.tolerance}
+
+    def dividers(self) -> Mapping[str, Divide]:
+        return {"posted": _divide_waiting}
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
@@ -113,6 +117,12 @@ class AsOf(Join):
         else:
             self._latest.delete(key)
             self.give_up(ticket, right)
+
+
+def _divide_waiting(label: Any, tag: Any, home: Home) -> Mapping[int, Any]:
+    side, waiting = tag
+    parts = by_item(itemgetter(0))(label, waiting, home)
+    return {member: (side, part) for member, part in parts.items()}
 
 
 def asof(

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict, get_args
 from sp import batches
 from sp.context import Metadata, StepContext
 from sp.errors import PipelineError
+from sp.operators import fields
 from sp.operators.functions import keys
 from sp.operators.functions.base import Function
 from sp.operators.functions.inner import UsersFunction
@@ -18,6 +19,7 @@ from sp.operators.time.keyed import KeyedStep, lifted_key, refuse_reordering
 from sp.operators.time.outbox import Outbox, table_like
 from sp.operators.time.timing import Timing
 from sp.pipeline import Chainable
+from sp.sharing import Feed, Sharing
 
 #: "outer" is what pandas calls "full".
 How = Literal["inner", "left", "right", "full", "outer"]
@@ -74,6 +76,7 @@ class Join(KeyedStep):
         self.options, self.columns = options, options.get("columns")
         combine = options.get("combine")
         self.combine = combine and UsersFunction(self.kind, combine, {}, ("left", "right"))
+        self.keeps_key = combine is None
         self.pickle = options.get("pickle", False)
         if isinstance(self.columns, str) or isinstance(options.get("left_columns"), str):
             raise PipelineError("columns= and left_columns= are lists of fields")
@@ -91,6 +94,26 @@ class Join(KeyedStep):
             "emits unmatched right rows": self.is_outer[RIGHT],
         }
 
+    def sharing(self, feed: Feed) -> Sharing | str:
+        if self.is_outer[RIGHT]:
+            return "it keeps one list of the right rows without a match"
+        return super().sharing(feed)
+
+    def sample(self, rows: Rows) -> Any:
+        """A row of each layout: a side without a row gets nulls for fields seen under any key."""
+        if self._combine:
+            return None
+        if type(rows.data) is not list or type(rows.data[0]) is not dict:
+            return batches.take(rows.data, [0])
+        return batches.snapshot(
+            list({tuple(fields.names_in(row)): row for row in rows.data}.values())
+        )
+
+    def learn(self, side: int, sample: Any) -> None:
+        if side == LEFT:
+            self.layout.objections(sample)
+        self.layout.records(sample, side)
+
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
         right_key = self.key if self.right_key is None else self.right_key
@@ -106,9 +129,14 @@ class Join(KeyedStep):
         self._combine = self.combine and self.combine.opened(ctx).bound("left", "right")
         self.outbox, self.md = Outbox(ctx), self.own_md()
 
-    def on_batch(self, data: Any, md: Metadata) -> None:
-        rows = self.intake.read(data, md)
-        if rows.keys and not self._combine:
+    def intake_of(self, side: int) -> Intake:
+        return self.right_intake if side == RIGHT else self.intake
+
+    def on_side_rows(self, side: int, rows: Rows) -> None:
+        if side == RIGHT:
+            self.on_right_rows(rows)
+            return
+        if not self._combine:
             failures = self.layout.objections(rows.data)
             for index in sorted(failures):
                 self.ctx.fail(failures[index], rows.data, rows.md, index)

@@ -1,6 +1,7 @@
 """`sp.join.interval`."""
 
 from collections.abc import Hashable, Iterator, Mapping
+from operator import itemgetter
 from typing import Any, Unpack
 
 from sp.context import StepContext
@@ -13,6 +14,7 @@ from sp.operators.options import refuse_unknown
 from sp.operators.time.intake import Rows
 from sp.operators.time.timing import TimeColumn, timing
 from sp.pipeline import Chainable
+from sp.sharing import Divide, by_value
 from sp.units import Duration, nanoseconds
 
 #: A row's subkey is its time, then its number.
@@ -29,6 +31,9 @@ class Interval(Join):
 
     def shape(self) -> Mapping[str, Any]:
         return {**super().shape(), "before and after in ns": list(self.reach[LEFT])}
+
+    def dividers(self) -> Mapping[str, Divide]:
+        return {"posted": by_value(itemgetter(1))}
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)

@@ -1,19 +1,19 @@
 """`sp.join.lookup`."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any, Unpack
 
-from sp.context import ABSENT, Metadata, StepContext, without_offsets
+from sp.context import ABSENT, PAGE, Metadata, StepContext, without_offsets
 from sp.operators.functions.keys import Key
 from sp.operators.joins.base import How, Join, JoinOptions
 from sp.operators.joins.layout import LEFT, RIGHT
-from sp.operators.joins.origins import UNTRACED, Origins
+from sp.operators.joins.origins import UNTRACED, Origins, remembers_rows
 from sp.operators.joins.waiting import Waiting
 from sp.operators.message import Message
 from sp.operators.options import refuse_unknown
-from sp.operators.queues import PAGE
 from sp.operators.time.intake import Rows
 from sp.pipeline import Chainable
+from sp.sharing import Divide, Feed, Sharing
 
 #: A row's origin, the row, and its ticket among the unmatched.
 Entry = tuple[int, Any, int]
@@ -23,12 +23,24 @@ class Lookup(Join):
     kind = "join.lookup"
     loads_first = (0,)
 
+    def __init__(self, table: Chainable, key: Key, how: How, options: Mapping[str, Any]) -> None:
+        super().__init__(table, key, how, None, options)
+        self._is_traceable = not remembers_rows(self.side_inputs[0])
+
+    def sharing(self, feed: Feed) -> Sharing | str:
+        if self.is_outer[RIGHT]:
+            return super().sharing(feed)
+        return Sharing(is_costly=True, keeps_fields=self.combine is None, copies_sides=True)
+
+    def dividers(self) -> Mapping[str, Divide]:
+        return {"waiting": lambda label, batch, home: {0: batch}}
+
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
         #: By key, the latest entry of each origin. The last serves, until its origin is gone.
         self._table = ctx.slots("table", pickle=self.pickle)
         self._waiting = Waiting(ctx, self.pickle)
-        self._origins = Origins(ctx, self.side_inputs[0])
+        self._origins = Origins(ctx, self._is_traceable)
 
     def on_batch(self, data: Any, md: Metadata) -> None:
         if not self._waiting.holds(data, md):
@@ -148,6 +160,6 @@ def lookup(
     [{'id': 1, 'name': 'one'}, {'id': 2, 'name': None}]
     """
     refuse_unknown("join.lookup", options, JoinOptions)
-    step = Lookup(table, key, how, None, options)
+    step = Lookup(table, key, how, options)
     step.subject = step.key_described or ""
     return step

@@ -6,9 +6,10 @@ from sp import batches
 from sp.context import ABSENT, Metadata, StepContext, without_offsets
 from sp.errors import PipelineError
 from sp.operators.functions.base import Function, FunctionStep, Options
-from sp.operators.joins.origins import Origins
+from sp.operators.joins.origins import Origins, remembers_rows
 from sp.operators.joins.waiting import Waiting, side_input
 from sp.pipeline import Chainable
+from sp.sharing import Feed, Sharing
 
 Flush = Literal["left", "right", "both", "none"]
 Trigger = Literal["left", "right", "both", "immediate"] | Function
@@ -43,12 +44,15 @@ class Merge(FunctionStep):
         self._flushed = [side for side in _SIDES if flush in (side, "both")]
         self._trigger, self._concat = trigger, concat
 
+    def sharing(self, feed: Feed) -> Sharing | str:
+        return "it pairs the batches of two inputs"
+
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
         #: Each side's batches, and under `_ORIGINS` the origin of each right one.
         self._buffers = ctx.slots("buffers", initial=[], pickle=self.pickle_state)
         self._waiting = Waiting(ctx, self.pickle_state)
-        self._origins = Origins(ctx, self.side_inputs[0])
+        self._origins = Origins(ctx, not remembers_rows(self.side_inputs[0]))
         self._unmerged: dict[str, int] = ctx.notes.setdefault("unmerged", dict.fromkeys(_SIDES, 0))
 
     def on_batch(self, data: Any, md: Metadata) -> None:

@@ -13,11 +13,11 @@ UNTRACED = 0
 class Origins:
     """An origin is a number for one version of a partition of the bounded side input."""
 
-    def __init__(self, ctx: StepContext, side: Pipeline) -> None:
+    def __init__(self, ctx: StepContext, is_traceable: bool) -> None:
         self._ctx, self._notes = ctx, ctx.notes
         self._numbers: dict[Hashable, int] = ctx.notes.setdefault("origins", {})
         self.present = {UNTRACED, *self._numbers.values()}
-        self._traces = ctx.side_is_bounded(0) and not remembers_rows(side)
+        self._traces = ctx.side_is_bounded(0) and is_traceable
         self._is_checked = not self._traces
 
     def of(self, md: Metadata) -> int:

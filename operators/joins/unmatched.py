@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from sp.context import StepContext
-from sp.operators.queues import PAGE
+from sp.context import PAGE, StepContext
 
 #: Rows that may still match, and those that cannot and have yet to be emitted.
 _OPEN, _DUE = "open", "due"

@@ -6,7 +6,6 @@ from typing import Any
 from sp import batches, tables
 from sp.context import OWN, Metadata, StepContext, without_offsets
 from sp.errors import PipelineError
-from sp.operators.queues import Queues
 from sp.pipeline import Chainable, Pipeline
 
 
@@ -25,7 +24,7 @@ class Waiting:
     """The engine reads such an input first, so batches only queue if the two share a reader."""
 
     def __init__(self, ctx: StepContext, pickle: bool) -> None:
-        self._ctx, self._queue = ctx, Queues(ctx, "waiting", pickle)
+        self._ctx, self._queue = ctx, ctx.queues("waiting", pickle)
         self._loaded = False
 
     def holds(self, data: Any, md: Metadata) -> bool:

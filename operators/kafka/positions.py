@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Literal, NamedTuple
+from zlib import crc32
 
 from sp.operators.kafka.client import Client, Partition, Topic
 
@@ -24,20 +25,27 @@ def partitions_of(topics: Mapping[str, Topic]) -> list[Partition]:
     return [Partition(name, n) for name, topic in topics.items() for n in range(topic.partitions)]
 
 
+def share_of(partition: Partition, shares: int) -> int:
+    """A topic's partitions go round the workers, and topics begin at different ones."""
+    return (crc32(partition.topic.encode()) + partition.number) % shares
+
+
 def locate(
     client: Client,
     topics: Mapping[str, Topic],
+    partitions: Collection[Partition],
     saved: Mapping[Partition, Position],
+    known: Collection[str],
     start: Start,
     on_loss: Callable[[str], None],
 ) -> dict[Partition, Position]:
-    """A position that can be read for every partition that exists.
+    """A position that can be read for each of `partitions`.
 
-    `start` is for topics with nothing saved. A partition that is new to a known topic is read from
-    its beginning. `on_loss` hears of each saved position that is gone, and may raise.
+    `start` is for topics that are not `known`. A partition that is new to a known topic is read
+    from its beginning. `on_loss` hears of each saved position that is gone, and may raise.
     """
-    partitions = partitions_of(topics)
-    known = {partition.topic for partition in saved}
+    if not partitions:
+        return {}
     firsts, ends = client.offsets(partitions, "beginning"), client.offsets(partitions, "end")
     new = [partition for partition in partitions if partition.topic not in known]
     offsets = firsts | _starts(client, new, start, ends)

@@ -14,7 +14,14 @@ from sp.operators.kafka.client import Fetched, OutOfRange, Partition, Topic
 from sp.operators.kafka.fetcher import Fetcher
 from sp.operators.kafka.group import GroupOffsets
 from sp.operators.kafka.libraries import connect
-from sp.operators.kafka.positions import Position, Start, locate, parse_partition
+from sp.operators.kafka.positions import (
+    Position,
+    Start,
+    locate,
+    parse_partition,
+    partitions_of,
+    share_of,
+)
 from sp.operators.kafka.settings import Library, Settings, topic_name
 from sp.pipeline import Chainable
 from sp.protocols import Batch, Changes, Reader
@@ -70,6 +77,7 @@ class KafkaReader(Reader):
     """Assigns itself every partition. It joins no group, so slow work causes no rebalance."""
 
     kind = "from_kafka"
+    can_be_shared = True
     topics: list[str]
     settings: Settings
     start: Start
@@ -89,6 +97,8 @@ class KafkaReader(Reader):
         self._seen: dict[str, Topic] | None = None
         self._positions: dict[Partition, Position] = {}
         self._assigned: set[Partition] = set()
+        #: The topics that have been read, if only by another worker.
+        self._known: set[str] = set()
         #: Where a bounded read begins and ends.
         self._spans: dict[Partition, range] = {}
         self._lags: dict[str, int] = {}
@@ -154,11 +164,15 @@ class KafkaReader(Reader):
         saved |= self._positions
         with self._contact.attempt():
             topics = self._client.describe(self.topics)
-        found = locate(self._client, topics, saved, self.start, self._lost)
+        share, shares = self.ctx.share
+        own = [each for each in partitions_of(topics) if share_of(each, shares) == share]
+        self._known.update(partition.topic for partition in saved)
+        found = locate(self._client, topics, own, saved, self._known, self.start, self._lost)
+        self._known.update(topics)
         if self._suspect in found and found[self._suspect] == saved[self._suspect]:
             offset = saved[self._suspect].offset
             self._lost(f"the broker cut {self._suspect} short of offset {offset} and wrote it anew")
-        if self.bounded and not self._spans:
+        if self.bounded and found and not self._spans:
             ends = self._client.offsets(found, "end")
             self._positions = found
             self._spans = {each: range(found[each].offset, end) for each, end in ends.items()}

@@ -2,8 +2,9 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 from sp import batches
@@ -14,6 +15,7 @@ from sp.operators.kafka.client import Outgoing, Producer, Refused
 from sp.operators.kafka.destination import Destination, Marked, Unmarked
 from sp.operators.kafka.frames import frame, read_frames
 from sp.operators.kafka.libraries import connect
+from sp.operators.kafka.limits import Limits
 from sp.operators.kafka.outgoing import Composer, HeadersOption, Pick, columns, rows
 from sp.operators.kafka.refusals import find_refused
 from sp.operators.kafka.settings import Library, Settings, topic_name
@@ -65,6 +67,7 @@ def to_kafka(
     writer.system = connection or writer.settings.brokers
     writer.composer = Composer(key, headers, format, schema)
     writer.allow_repeats = allow_repeats
+    writer.order_matters = key if isinstance(key, str) else key is not None
     return writer
 
 
@@ -107,6 +110,16 @@ class KafkaWriter(Writer):
                 self.ctx.fail(error, records, md, first + index)
             if messages.values:
                 self.ctx.pending.append(frame(messages))
+        self._commit_if_full()
+
+    def packer(self) -> Callable[[Any], Any]:
+        return partial(_framed, self.composer, self._destination.limits)
+
+    def write_packed(self, packed: Any, md: Metadata) -> None:
+        self.ctx.pending.append(packed)
+        self._commit_if_full()
+
+    def _commit_if_full(self) -> None:
         if self.ctx.pending.size >= TRANSACTION_BYTES:
             self.ctx.request_checkpoint()
 
@@ -189,3 +202,11 @@ class KafkaWriter(Writer):
         yield from ((index, objections[index]) for index in left if index in objections)
         unexplained = [index for index in left if index not in objections]
         yield from find_refused(self._destination, messages, unexplained)
+
+
+def _framed(composer: Composer, limits: Limits, data: Any) -> bytes | None:
+    """`None` leaves it to `write` to say what is wrong."""
+    if not 0 < len(records := batches.records(data)) <= FRAME_MESSAGES:
+        return None
+    messages = composer.compose(records)
+    return None if limits.objections(messages) else frame(messages)

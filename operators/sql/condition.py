@@ -17,6 +17,7 @@ from sp.operators.sql.tree import Call, Tree, optional_paths
 from sp.operators.sql.typed import family
 from sp.pipeline import Schema
 from sp.protocols import Step
+from sp.sharing import Feed, Sharing
 from sp.tables.widening import Widening
 
 
@@ -108,6 +109,9 @@ class Condition(Step):
     @cached_property
     def _parts(self) -> list[Program]:
         return [Program([tree]) for tree in _conjuncts(self._program.trees[0])]
+
+    def sharing(self, feed: Feed) -> Sharing | str:
+        return Sharing(keeps_fields=True)
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
+from operator import itemgetter
 from typing import Any
 
 from sp.context import StepContext
@@ -15,6 +16,7 @@ from sp.operators.time.intake import Intake, Rows
 from sp.operators.time.keyed import KeyedStep
 from sp.operators.time.timing import TimeColumn, optional_duration, positive, row_count, timing
 from sp.pipeline import Schema
+from sp.sharing import Divide, by_label
 from sp.units import Duration
 
 Names = str | Sequence[str]
@@ -55,6 +57,9 @@ class Average(KeyedStep):
         import polars as pl
 
         return {**schema, **dict.fromkeys(self.names, pl.Float64())}
+
+    def dividers(self) -> Mapping[str, Divide]:
+        return {"pages": by_label(itemgetter(0))}
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)

@@ -17,6 +17,7 @@ from sp.operators.time.intake import key_names
 from sp.operators.time.keyed import KeyedStep
 from sp.operators.time.timing import optional_duration
 from sp.operators.windows.totals import key_columns
+from sp.sharing import Feed, Sharing
 from sp.suggestions import nearest
 from sp.tables.widening import Widening
 from sp.units import Duration
@@ -61,6 +62,9 @@ class Describe(KeyedStep):
 
     def shape(self) -> Mapping[str, Any]:
         return {**super().shape(), "stats": self._aggregation.shape()}
+
+    def sharing(self, feed: Feed) -> Sharing | str:
+        return "it answers each batch as a whole"
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)

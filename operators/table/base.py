@@ -15,6 +15,7 @@ from sp.operators.table.late_types import LateTypes
 from sp.operators.table.lookahead import Lookahead
 from sp.pipeline import Schema
 from sp.protocols import Step
+from sp.sharing import Feed, Sharing
 
 #: A table for the main output, or one for each of some outputs, where `None` is the main one.
 Result = pl.DataFrame | Mapping[str | None, pl.DataFrame]
@@ -78,6 +79,11 @@ class RowStep(TableStep):
     def depend_on_types(self) -> None:
         """Say that a null's type matters, so that a row's result may depend on later rows."""
         self._types_decide, self.one_for_one = True, False
+
+    def sharing(self, feed: Feed) -> Sharing | str:
+        if self.stateful or self._types_decide:
+            return super().sharing(feed)
+        return Sharing() if feed.is_typed() else "its columns depend on the rows before"
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)

@@ -12,6 +12,7 @@ from sp.operators.functions.batch import Map
 from sp.operators.table.pages import Pages
 from sp.operators.table.whole import WholeStep
 from sp.pipeline import Pipeline
+from sp.sharing import Feed, Sharing
 from sp.tables.formats import converter
 
 
@@ -42,6 +43,9 @@ class Gather(WholeStep):
 
 class Collect(Map):
     kind = "collect"
+
+    def sharing(self, feed: Feed) -> Sharing | str:
+        return "it needs all rows"
 
     def bound(self, *offered: str, wait: bool = True) -> Function:
         call = super().bound(*offered, wait=wait)

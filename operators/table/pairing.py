@@ -12,7 +12,6 @@ from sp.context import ABSENT, OWN, Metadata, StepContext, without_offsets
 from sp.errors import DataError, PipelineError
 from sp.operators import fields
 from sp.operators.joins.waiting import side_input
-from sp.operators.queues import Queues
 from sp.operators.table import pages
 from sp.operators.table.base import Result, TableStep, as_batches, having, is_sparse
 from sp.operators.table.intake import pick
@@ -118,7 +117,7 @@ class Pairing(TableStep):
         self._right = Side(
             ctx, 0, self.side_inputs[0], self._right_uses, self.kept, self._settled.drop
         )
-        self._waiting, self._aside = Queues(ctx, "waiting"), Spool(ctx, "set aside")
+        self._waiting, self._aside = ctx.queues("waiting"), Spool(ctx, "set aside")
         #: A saved job's tables, or `None` for the last job, and their metadata.
         self._job = ctx.slots("job")
         self._sending: Parts | None = None

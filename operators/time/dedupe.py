@@ -1,6 +1,7 @@
 """`sp.dedupe`."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, Unpack
 
 from sp import batches
@@ -13,6 +14,7 @@ from sp.operators.time.intake import Rows
 from sp.operators.time.keyed import KeyedStep
 from sp.operators.time.timing import TimeColumn, TimeOptions, Timing, optional_timing, positive
 from sp.pipeline import Schema
+from sp.sharing import Divide, by_label
 from sp.units import Duration
 
 
@@ -37,6 +39,10 @@ class Dedupe(KeyedStep):
         paths = self.paths_read()
         used = None if paths is None or self.timing else fields.columns_of(paths)
         return None if used is None or wanted is None else used | wanted
+
+    def dividers(self) -> Mapping[str, Divide]:
+        scopes = ("passed", "expiry timers") if self.timing else ()
+        return dict.fromkeys(scopes, by_label(itemgetter(0)))
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)

@@ -5,11 +5,10 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from sp import batches, tables
-from sp.context import Metadata, StepContext
+from sp.context import OWN, Metadata, StepContext, without_records
 from sp.errors import DataError
 from sp.operators import fields
 from sp.operators.fields import Path, Spelling
-from sp.operators.formats.decoding import without_records
 from sp.operators.functions.inner import UsersFunction
 from sp.operators.functions.keys import Key, checked
 from sp.operators.time.times import Times, UnitMissing
@@ -35,11 +34,13 @@ class Rows(NamedTuple):
     times: Sequence[int]
     earliest: int = 0
     latest: int = 0
+    #: From another member: the rows that were behind event time as they came, and that time.
+    marks: dict[int, int] | None = None
 
     def without(self, dropped: Collection[int]) -> "Rows":
         if not dropped:
             return self
-        size = len(self.keys)
+        size, marks = len(self.keys), self.marks
         kept = [index for index in range(size) if index not in dropped]
         times = [self.times[index] for index in kept] if self.times else []
         return Rows(
@@ -49,6 +50,7 @@ class Rows(NamedTuple):
             times,
             min(times, default=self.earliest),
             max(times, default=self.latest),
+            marks and {at: marks[index] for at, index in enumerate(kept) if index in marks},
         )
 
 
@@ -106,6 +108,12 @@ class Intake:
             else:
                 self._ctx.reject(self._reason(rows, index, error), rows, md, index)
         return Rows(rows, md, keys, times).without(failures | unreadable)
+
+    def keys(self, data: Any, md: Metadata) -> Sequence[Hashable]:
+        """As `Step.row_keys`."""
+        failures: dict[int, Exception] = {}
+        keys = self._keys(rows, md, failures) if len(rows := fields.tidy(data)) else []
+        return [OWN if at in failures else key for at, key in enumerate(keys)] if failures else keys
 
     def _keys(self, rows: Any, md: Metadata, failures: dict[int, Exception]) -> list[Hashable]:
         key = self._key

@@ -15,6 +15,7 @@ from sp.operators.time.progress import TICK, Progress
 from sp.operators.time.timing import Timing
 from sp.pipeline import Operator, Pipeline, Schema
 from sp.protocols import Step
+from sp.sharing import BATCH_KEY, Feed, Front, Sharing, Team
 
 
 def since_last_partition(pipeline: Pipeline) -> Iterator[Operator]:
@@ -76,6 +77,8 @@ class KeyedStep(Step):
     #: The fields that the step reads besides its key and time, and those that may be missing.
     paths: Sequence[Path] = ()
     optional_paths: Collection[Path] = ()
+    #: Whether each row that comes out has the fields of its key.
+    keeps_key = True
 
     def __init__(self, key: Key | None, timing: Timing | None, name: str | None) -> None:
         super().__init__(name=name)
@@ -125,16 +128,45 @@ class KeyedStep(Step):
             shape["timezone"] = self.timing.zone and self.timing.zone.key
         return shape
 
+    def sharing(self, feed: Feed) -> Sharing | str:
+        if self.key is None:
+            return "its state has no key"
+        is_batch = self.key is BatchKey.KEY
+        key = BATCH_KEY if self.key is BatchKey.KEY else keys.named(self.key)
+        by: Any = "front" if self.timing else "batch" if is_batch else "row"
+        return Sharing(by, key, keeps_key=self.keeps_key, keeps_places=self.keeps_order)
+
+    def row_keys(self, data: Any, md: Metadata) -> Sequence[Hashable]:
+        return self.intake.keys(data, md)
+
+    def front(self, team: Team) -> Front:
+        from sp.operators.time.front import RowFront
+
+        return RowFront(self, team)
+
+    def sample(self, rows: Rows) -> Any:
+        """What the step's copies on other workers must `learn` from these rows, if anything."""
+
+    def learn(self, side: int, sample: Any) -> None:
+        raise NotImplementedError
+
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
         self.intake = Intake(ctx, self.key, self.timing, self.paths, self.optional_paths)
         if self.timing is not None:
             self.progress = Progress(ctx, self.timing, self.due_by)
 
+    def intake_of(self, side: int) -> Intake:
+        return self.intake
+
     def on_batch(self, data: Any, md: Metadata) -> None:
         rows = self.intake.read(data, md)
         if rows.keys:
-            self.on_rows(rows)
+            self.on_side_rows(0, rows)
+
+    def on_side_rows(self, side: int, rows: Rows) -> None:
+        """`side` is 0 for the main input."""
+        self.on_rows(rows)
 
     def on_rows(self, rows: Rows) -> None:
         raise NotImplementedError
@@ -173,7 +205,7 @@ class KeyedStep(Step):
 
     def on_timer(self, key: Hashable, time: int, tag: Hashable) -> None:
         if type(tag) is str and tag == TICK:
-            self.progress.on_tick()
+            self.progress.on_tick(time)
         else:
             self.on_due(key, time, tag)
 

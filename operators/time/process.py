@@ -1,6 +1,7 @@
 """`sp.process`: a function of each record, with timers for its key."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
+from operator import itemgetter
 from typing import Any, Literal, Unpack
 
 from sp import batches
@@ -14,6 +15,7 @@ from sp.operators.time.intake import BatchKey, Rows
 from sp.operators.time.keyed import KeyedStep
 from sp.operators.time.times import Times
 from sp.operators.time.timing import TimeColumn, TimeOptions, optional_timing
+from sp.sharing import Divide, by_value
 from sp.units import Duration, nanoseconds
 
 On = Literal["event time", "clock"]
@@ -29,7 +31,7 @@ class ProcessOptions(TimeOptions, total=False):
 
 class Process(KeyedStep):
     kind = "process"
-    own_partition = True
+    own_partition, keeps_key = True, False
 
     def __init__(
         self,
@@ -52,6 +54,9 @@ class Process(KeyedStep):
     def use_key(self, key: Key | BatchKey | None) -> None:
         super().use_key(key)
         self.keys_by = None if key is BatchKey.KEY else self.key_described or ""
+
+    def dividers(self) -> Mapping[str, Divide]:
+        return {"posted": by_value(itemgetter(1))}
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)

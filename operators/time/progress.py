@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from sp.clock import ALWAYS, NEVER
-from sp.context import OWN, Partition, StepContext
+from sp.context import OWN, Metadata, Partition, StepContext
 from sp.operators.time.ahead import Ahead
 from sp.operators.time.intake import Rows
 from sp.operators.time.timing import Timing
@@ -39,6 +39,8 @@ class Progress:
 
         `late_from` gives the least event time at which a row of some time is late.
         """
+        if rows.marks is not None:
+            return rows.marks
         ctx, times, partition = self._ctx, rows.times, self._ctx.partition(rows.md)
         label, ahead, notes = partition.label, self._timing.ahead, self._notes
         floor = ALWAYS if ctx.event_time is None else ctx.event_time
@@ -65,6 +67,20 @@ class Progress:
         if newest - self._lateness >= self._wanted:
             self.update()
         return behind
+
+    def telling_times(self, rows: Rows) -> set[int]:
+        """The few times for which `hear_of` does all that `observe` would for these rows."""
+        ahead = self._timing.ahead
+        if ahead is None or rows.latest <= (limit := self._ctx.now + ahead):
+            return {rows.latest}
+        in_time = [time for time in rows.times if time <= limit]
+        return {time for time in rows.times if time > limit}.union(sorted(in_time)[-1:])
+
+    def hear_of(self, times: list[int], md: Metadata) -> None:
+        """Move on with another member's rows, which that member counts."""
+        counted = self._ctx.counts.ahead
+        self.observe(Rows(None, md, [], times, times[0], times[-1]), lambda _: NEVER)
+        self._ctx.counts.ahead = counted
 
     def _pass_over_those_ahead(self, label: Hashable, times: Sequence[int], limit: int) -> int:
         """The newest time that counts."""
@@ -121,7 +137,9 @@ class Progress:
         if self._idle is not None and (notes["tick"] or NEVER) > self._ctx.now + self._idle:
             self._tick_at(self._ctx.now + self._idle)
 
-    def on_tick(self) -> None:
+    def on_tick(self, time: int) -> None:
+        if time != self._notes["tick"]:
+            return  # A worker's, from before the state was gathered.
         self._notes["tick"] = None
         if self._idle is None:
             return

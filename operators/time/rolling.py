@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any, Unpack
 
 from sp import batches, tables
@@ -26,6 +27,7 @@ from sp.operators.time.timing import (
     positive,
     row_count,
 )
+from sp.sharing import Divide, by_value
 from sp.units import Duration
 
 _ROW, _EXPIRY = range(2)
@@ -57,6 +59,9 @@ class Rolling(KeyedStep):
 
     def shape(self) -> Mapping[str, Any]:
         return {**super().shape(), "duration in ns" if self.by_time else "rows": self.size}
+
+    def dividers(self) -> Mapping[str, Divide]:
+        return {"posted": by_value(itemgetter(1))}
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
@@ -128,6 +133,7 @@ class Rolling(KeyedStep):
 
 class RollingFunction(Rolling):
     function: UsersFunction
+    keeps_key = False
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)

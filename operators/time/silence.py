@@ -1,6 +1,7 @@
 """`sp.silence`."""
 
 from collections.abc import Hashable, Mapping
+from operator import itemgetter
 from typing import Any, Unpack
 
 from sp.context import ABSENT, OWN, StepContext
@@ -11,6 +12,7 @@ from sp.operators.time.intake import Rows, key_names, key_paths
 from sp.operators.time.keyed import KeyedStep
 from sp.operators.time.outbox import Outbox
 from sp.operators.time.timing import TimeColumn, TimeOptions, Timing, optional_timing, positive
+from sp.sharing import Divide, by_value
 from sp.units import SECOND, Duration
 
 _ROW, _DEADLINE, _LOOK = range(3)
@@ -35,6 +37,9 @@ class Silence(KeyedStep):
 
     def shape(self) -> Mapping[str, Any]:
         return {**super().shape(), "after in ns": self.after}
+
+    def dividers(self) -> Mapping[str, Divide]:
+        return {"posted": by_value(itemgetter(1))}
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
@@ -63,7 +68,8 @@ class Silence(KeyedStep):
 
     def on_due(self, key: Hashable, time: int, tag: Any) -> None:
         if tag == _LOOK:
-            self._look()
+            if time == self._notes.get("look"):  # Else a worker's, from before a gathering.
+                self._look()
         elif tag == _DEADLINE:
             seen, _ = self._last.peek(key)
             due = max(seen, self._notes.get("listening", seen)) + self.after

@@ -69,6 +69,13 @@ class Times:
     def has_read_any(self) -> bool:
         return "style" in self._notes
 
+    @property
+    def style(self) -> str:
+        return str(self._notes["style"])
+
+    def adopt(self, style: str) -> None:
+        self._notes.setdefault("style", style)
+
     def read(
         self, values: Sequence[Any], kind: type | None = None
     ) -> tuple[Sequence[int], dict[int, DataError]]:

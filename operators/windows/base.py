@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Hashable, Mapping, Sequence
+from operator import itemgetter
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypedDict, cast
 
@@ -10,7 +11,6 @@ from sp.context import ABSENT, OWN, Metadata, StepContext
 from sp.errors import DataError, PipelineError
 from sp.operators import fields
 from sp.operators.functions.keys import Key
-from sp.operators.queues import Queues
 from sp.operators.spill import Spill
 from sp.operators.time.intake import BatchKey, key_names, key_paths
 from sp.operators.time.keyed import KeyedStep
@@ -18,6 +18,7 @@ from sp.operators.time.timing import Timing, optional_duration
 from sp.operators.windows.chunks import Chunks
 from sp.operators.windows.contents import Contents, Group, Grouping
 from sp.pipeline import Operator, Pipeline, Schema
+from sp.sharing import Divide, Feed, Front, Sharing, Team, by_item, by_label, by_value
 from sp.units import Duration
 
 if TYPE_CHECKING:
@@ -135,6 +136,16 @@ class Window(KeyedStep):
             return None  # Rows go on whole, if only to the dead letters.
         return fields.columns_of(paths)
 
+    def dividers(self) -> Mapping[str, Divide]:
+        by_first, keys = itemgetter(0), by_item(lambda key: key)
+        return {
+            **dict.fromkeys(("carried", "fresh", "keys"), keys),
+            **dict.fromkeys(("panes", "marked"), by_label(by_first)),
+            "changed": by_item(by_first),
+            "chunks": by_value(itemgetter(-1)),
+            "posted": by_value(by_first),
+        }
+
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
         self.notes, self.clock = ctx.notes, ctx.timers("clock")
@@ -163,7 +174,7 @@ class Window(KeyedStep):
             self.intake.times.wants_column = True
         self.contents.sink, self.spill = self.keep, Spill(ctx, self.aggregation is not None)
         #: The windows that have changed since their last early result.
-        self._changed, self._marked = Queues(ctx, "changed"), ctx.slots("marked")
+        self._changed, self._marked = ctx.queues("changed"), ctx.slots("marked")
 
     def keep(self, groups: list[Group]) -> None:
         """Put groups of rows in their windows' state."""
@@ -243,6 +254,19 @@ class TimeWindow(Window):
         super().__init__(timing, options)
         self.passthrough: bool = options.get("passthrough", False)
         self.emits_windows &= not self.passthrough
+
+    def sharing(self, feed: Feed) -> Sharing | str:
+        found = super().sharing(feed)
+        if self.timing is None or self.aggregation is None:
+            return found
+        found = Sharing("front", "") if isinstance(found, str) else found
+        is_commutative = not self.aggregation.is_ordered
+        return found._replace(is_commutative=is_commutative, aggregates_first=True)
+
+    def front(self, team: Team) -> Front:
+        from sp.operators.windows.front import TotalsFront
+
+        return super().front(team) if self.aggregation is None else TotalsFront(self, team)
 
     def send_late(self, rows: Any, late: Sequence[int]) -> None:
         if not self.passthrough:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sp import batches
 from sp.clock import NEVER
-from sp.context import OWN, Metadata, StepContext
+from sp.context import OWN, Metadata, StepContext, canonical_key
 from sp.operators.partials import Partial, Small
 from sp.operators.time.intake import Rows
 from sp.operators.windows.contents import Group, Grouping, Pin
@@ -70,7 +70,7 @@ class Chunks:
             times = [self._times[index] for index in members]
             held = [pin is None or pin.held] * len(members)
             chunk = [first + index for index in members], times, held, batches.take(data, members)
-            groups.append((key, min(times), max(times), pin, self._store(chunk)))
+            groups.append((key, min(times), max(times), pin, self._store(key, chunk)))
         self._notes["rows"] = first + len(self._keys)
         self._clear()
         self.sink(groups)
@@ -92,9 +92,10 @@ class Chunks:
             for start, stop in pairwise([0, *cuts, len(members)]):
                 yield key, pin, members[start:stop]
 
-    def _store(self, chunk: Chunk) -> Partial:
-        number = self._notes["chunks"] = self._notes.get("chunks", 0) + 1
-        self._chunks.put(OWN, number, chunk, self._pickle)
+    def _store(self, key: Hashable, chunk: Chunk) -> Partial:
+        """The key goes last. It only tells which worker gets the chunk."""
+        number = self._ctx.next_number()
+        self._chunks.put(OWN, number, (*chunk, canonical_key(key)), self._pickle)
         return (sum(chunk[2]), len(chunk[0])), ({number: 1},)
 
     def merge(self, first: Small, second: Small) -> Small:
@@ -116,7 +117,9 @@ class Chunks:
     def emit(self, key: Any, start: int, end: int, partial: Partial | None, final: bool) -> None:
         self._ctx.emit(self.load(partial, self._sort)[3], self._describe(key, start))
 
-    def cut(self, partial: Partial, sizes: Sequence[int]) -> tuple[list[Any], Partial | None]:
+    def cut(
+        self, key: Hashable, partial: Partial, sizes: Sequence[int]
+    ) -> tuple[list[Any], Partial | None]:
         """Take out batches of these sizes, the first rows first. Returns them and what is left."""
         whole = self.load(partial)
         self.release(partial)
@@ -125,7 +128,7 @@ class Chunks:
         if self._sort:
             pieces = [sorted(piece, key=whole[1].__getitem__) for piece in pieces]
         rest = (
-            self._store(_taken(whole, range(edges[-1], len(whole[0]))))
+            self._store(key, _taken(whole, range(edges[-1], len(whole[0]))))
             if edges[-1] < len(whole[0])
             else None
         )

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sp.context import OWN, StepContext
-from sp.operators.queues import Queues
 from sp.operators.time.intake import Rows
 from sp.operators.windows.base import Window
 from sp.operators.windows.contents import Group
@@ -23,7 +22,7 @@ class Numbered(Window):
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
         self.panes = Panes(ctx, self.contents, self.spill, self.grouping)
-        self.state, self._keys = ctx.slots("progress"), Queues(ctx, "keys")
+        self.state, self._keys = ctx.slots("progress"), ctx.queues("keys")
 
     def bound(self, time: int) -> Any:
         return time

@@ -31,11 +31,11 @@ class Panes:
         """Says whether this is the key's first pane to wait under that window."""
         slot, panes = self._waiting.claim((key, first))
         if panes is None:
-            self._waiting.touched[slot] = {last: self._spill.shed(partial)}
+            self._waiting.touched[slot] = {last: self._spill.shed(key, partial)}
             return True
         before = panes.get(last)  # Also `None` if `count_trigger` has emitted all of its rows.
         total = partial if before is None else absorb(self._merge, before, partial)
-        panes[last] = self._spill.shed(total)
+        panes[last] = self._spill.shed(key, total)
         return False
 
     def has_waiting(self, key: Hashable, end: int) -> bool:
@@ -50,7 +50,9 @@ class Panes:
         """Remove the panes that wait under a window."""
         if (panes := self._waiting.take((key, end))) is ABSENT:
             return {}
-        return {last: each and self._spill.whole(each, remove=True) for last, each in panes.items()}
+        return {
+            last: each and self._spill.whole(key, each, remove=True) for last, each in panes.items()
+        }
 
     def close(self, key: Hashable, start: int, end: int, emit: bool = True) -> bool:
         """Emit a key's window, if it has rows. Says whether some are in the next window too."""
@@ -100,7 +102,7 @@ class Panes:
         while (first := grid.first(first)) <= end:
             if (panes := self._waiting.peek((key, first))) is not ABSENT:
                 lasting = (partial for last, partial in panes.items() if last >= end)
-                partials += [self._spill.whole(each, remove=False) for each in lasting]
+                partials += [self._spill.whole(key, each, remove=False) for each in lasting]
 
         def emit(total: Partial | None) -> None:
             self._contents.emit(key, start, end, total, False)

@@ -6,9 +6,8 @@ from typing import Any
 
 from sp import batches
 from sp.clock import ALWAYS, NEVER
-from sp.context import OWN, StepContext
+from sp.context import OWN, PAGE, StepContext
 from sp.errors import PipelineError
-from sp.operators.queues import PAGE, Queues
 from sp.operators.time.intake import Rows
 from sp.operators.time.timing import Timing, row_count
 from sp.operators.windows.base import TimeWindow
@@ -16,6 +15,7 @@ from sp.operators.windows.contents import Group, Pin
 from sp.operators.windows.grids import Grid
 from sp.operators.windows.panes import Panes
 from sp.operators.windows.recent import ByLast, Recent
+from sp.sharing import Feed, Sharing
 
 _SETTLE = "settle"
 _MOST_RECENT = 1 << 13
@@ -51,12 +51,15 @@ class Periodic(TimeWindow):
         lengths = {"period in ns": self.grouping.period, "duration in ns": self.grouping.duration}
         return {**super().shape(), **lengths, "count_trigger is set": self.trigger is not None}
 
+    def sharing(self, feed: Feed) -> Sharing | str:
+        return "it emits empty windows" if self.emits_empty else super().sharing(feed)
+
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
         self.panes = Panes(ctx, self.contents, self.spill, self.grouping)
         self._recent = Recent(self.contents.merge)
         #: By window, its keys: those that had rows in the window before, and those with new panes.
-        self._carried, self._fresh = Queues(ctx, "carried"), Queues(ctx, "fresh")
+        self._carried, self._fresh = ctx.queues("carried"), ctx.queues("fresh")
         self.ends = self.clock if self.timing is None else ctx.timers("event time")
         self.notes.setdefault("closed", ALWAYS)
         self._planned = NEVER
@@ -149,7 +152,7 @@ class Periodic(TimeWindow):
     def _emit_full_parts(self, key: Hashable, end: int, size: int) -> None:
         panes = self.panes.own(key, end)
         if full := panes[end][0][1] // size:
-            found, panes[end] = self.chunks.cut(panes[end], [size] * full)
+            found, panes[end] = self.chunks.cut(key, panes[end], [size] * full)
             for batch in found:
                 self.ctx.emit(
                     batch, {**self.describe(key, self.grouping.start(end)), "partial": True}

@@ -5,7 +5,6 @@ from typing import Any
 
 from sp import batches
 from sp.context import Metadata, StepContext
-from sp.operators.queues import Queues
 from sp.operators.time.intake import Rows
 from sp.operators.time.outbox import remember_columns, table_like
 from sp.operators.time.timing import Timing, row_count
@@ -28,7 +27,7 @@ class SessionParts(Sessions):
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
         #: For each key, its session's start and end, and how many of its rows wait.
-        self._current, self._rows = ctx.slots("current"), Queues(ctx, "rows", self.pickle)
+        self._current, self._rows = ctx.slots("current"), ctx.queues("rows", self.pickle)
 
     def on_rows(self, rows: Rows) -> None:
         remember_columns(self.ctx, "columns", rows.data)

@@ -12,6 +12,7 @@ from sp.operators.time.intake import Rows
 from sp.operators.time.timing import Timing
 from sp.operators.windows.base import TimeWindow
 from sp.operators.windows.contents import Group
+from sp.sharing import Divide, by_item, by_label
 
 _START, _END = itemgetter(0), itemgetter(1)
 _MOST_OPEN = 32
@@ -29,6 +30,10 @@ class Sessions(TimeWindow):
 
     def shape(self) -> Mapping[str, Any]:
         return {**super().shape(), "gap in ns": self.grouping}
+
+    def dividers(self) -> Mapping[str, Divide]:
+        marked = by_label(lambda key: key)
+        return {**super().dividers(), "marked": marked, "changed": by_item(lambda key: key)}
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
@@ -73,7 +78,7 @@ class Sessions(TimeWindow):
             start, end = min(start, touched[0][0]), max(end, touched[-1][1])
         for session in touched:
             partial = absorb(self.contents.merge, session[2], partial)
-        sessions[low:high] = [(start, end, self.spill.shed(partial), True)]
+        sessions[low:high] = [(start, end, self.spill.shed(key, partial), True)]
         self._save(entry)
 
     def _save(self, entry: list[Any]) -> None:
@@ -101,7 +106,9 @@ class Sessions(TimeWindow):
         entry[1] = NEVER
         if entry[2][0][1] <= time:
             start, end, partial, _ = entry[2].pop(0)
-            self.contents.emit(entry[0], start, end, self.spill.whole(partial, remove=True), True)
+            self.contents.emit(
+                entry[0], start, end, self.spill.whole(key, partial, remove=True), True
+            )
             self.contents.release(partial)
         self._save(entry)
 
@@ -110,7 +117,9 @@ class Sessions(TimeWindow):
         for at, (start, end, partial, changed) in enumerate(sessions):
             if changed:
                 sessions[at] = start, end, partial, False
-                self.contents.emit(key, start, end, self.spill.whole(partial, remove=False), False)
+                self.contents.emit(
+                    key, start, end, self.spill.whole(key, partial, remove=False), False
+                )
 
     def output_time(self, time: int) -> int:
         """True of each session's end and last row. Its start may be any time before."""

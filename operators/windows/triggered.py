@@ -14,6 +14,7 @@ from sp.operators.time.intake import Rows
 from sp.operators.windows.contents import Group
 from sp.operators.windows.counted import Numbered
 from sp.operators.windows.grids import Grid
+from sp.sharing import Feed, Sharing
 
 _FROM_FIRST_WAITING = ("buffered", "offset")
 
@@ -34,6 +35,9 @@ class Triggered(Numbered):
 
     def paths_read(self) -> None:
         return None
+
+    def sharing(self, feed: Feed) -> Sharing | str:
+        return "its trigger sees whole batches"
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
@@ -97,7 +101,7 @@ class TriggeredRows(Triggered):
             if cuts:
                 number, waiting = self.state.get(key)
                 sizes = [stop - start for start, stop in pairwise([0, *cuts])]
-                found, rest = self.chunks.cut(waiting, sizes)
+                found, rest = self.chunks.cut(key, waiting, sizes)
                 self.state.set(key, (number + len(found), rest))
                 for step, batch in enumerate(found):
                     self.ctx.emit(batch, self.describe(key, number + step))

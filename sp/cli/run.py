@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 @flag("--backup-connection", metavar="NAME", help="The connection that reaches it.")
 @flag("--state-cache", metavar="SIZE", help="Memory for live state, as in 1GB.")
 @flag("--dead-letter-limit", metavar="SIZE", help="The size of dead letters that stops the run.")
+@flag("--workers", type=click.IntRange(0), help="Share the work among so many workers on Ray.")
+@flag("--ray", metavar="ADDRESS", help="The Ray cluster, or auto.  [default: one on this machine]")
 @flag("--fresh", is_flag=True, help="Discard the folder's state first.")
 @flag(
     "--on-error",
@@ -77,6 +79,8 @@ def run(script: Path, arguments: tuple[str, ...], **given: Any) -> None:
 
 def _run_options(given: dict[str, Any]) -> RunOptions:
     flags: Any = {name: given[name] for name in RunOptions.__annotations__ if given.get(name)}
+    if given["workers"] == 0:
+        flags["workers"] = 0
     if given["no_checkpoint"]:
         if "checkpoint" in flags and _is_variable("checkpoint") == _is_variable("no_checkpoint"):
             raise click.UsageError("--checkpoint and --no-checkpoint exclude each other")

@@ -73,7 +73,7 @@ class Live:
             raise Refusal(503, "the run is not ready yet")
         op, slots = lookups.slots_of({"name": query["node"], "run": run})
         keys = op.engine.look(partial(slots.some_keys, stored.MOST_KEYS))
-        packed = lookups.packed_state(op, slots, stored.key_query(query))
+        packed = lookups.packed_state(op, stored.key_query(query))
         return {"keys": stored.key_texts(keys), "value": stored.value(packed)}
 
     def letters(self, query: Query) -> Json:

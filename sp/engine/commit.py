@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 def commit(engine: Engine) -> None:
     """Between two batches, so that positions, state and output are one consistent cut."""
+    engine.cut()
     _gather(engine)
     for writer in engine.writers:  # 1. Prepare: output is durable, but invisible.
         writer.prepare(engine.checkpoint + 1)
@@ -28,11 +29,19 @@ def commit(engine: Engine) -> None:
     if engine.journal is not None:
         engine.journal.restart(engine.checkpoint)
     engine.probe("acknowledged")
+    engine.after_commit()
     engine.schedule_checkpoint()
     engine.hooks.after_checkpoint()
 
 
 def _gather(engine: Engine) -> None:
+    flush_steps(engine)
+    engine.requests.receipts.expire(engine.now)
+    engine.hooks.before_checkpoint()
+    engine.raise_if_failed()
+
+
+def flush_steps(engine: Engine) -> None:
     """Bring whatever is only in memory, or on other threads, into state or to the writers."""
     engine.raise_if_failed()
     publishing, engine.publishing = engine.publishing, False  # None of this is a caller's answer.
@@ -41,9 +50,6 @@ def _gather(engine: Engine) -> None:
         step.before_checkpoint()
     engine.tasks.wait()
     engine.publishing = publishing
-    engine.requests.receipts.expire(engine.now)
-    engine.hooks.before_checkpoint()
-    engine.raise_if_failed()
 
 
 def recover(engine: Engine) -> None:

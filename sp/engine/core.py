@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from sp import clock, portable
 from sp.clock import ALWAYS, NEVER
 from sp.engine import graph, manifest
+from sp.engine.alone import Alone
 from sp.engine.circuit import circuits
 from sp.engine.commit import commit
 from sp.engine.dead_letter_store import DeadLetterStore
@@ -43,7 +44,7 @@ T = TypeVar("T")
 probes: list[Callable[[str], None]] = []
 
 
-class Engine:
+class Engine(Alone):
     # Every publish reads or sets these, and slots are quicker than a large dict.
     __slots__ = (
         "__dict__", "arrival", "attention", "busy", "changed", "contended", "due", "error",
@@ -53,7 +54,8 @@ class Engine:
     def __init__(
         self, vertices: list[graph.Vertex], options: Options, folder: Folder | Scratch
     ) -> None:
-        self.options, self.folder, self.clock = options, folder, clock.current
+        self.vertices, self.options, self.folder = vertices, options, folder
+        self.clock = clock.current
         self.durable = options.folder is not None
         self.bounded = all(reader.bounded for reader in graph.readers(vertices))
         self.gate, self.event_loop = Gate(), EventLoop(self)
@@ -69,6 +71,13 @@ class Engine:
         #: Whether it held up a step of a bounded run, whose stop discards the work in any case.
         self.gave_up = False
         self.variables: dict[str, Callable[[], Any]] = {}
+        self.backup: Backup | None = None
+        #: Closes the operators.
+        self.opened = ExitStack()
+        #: Called once they are open.
+        self.on_open: Callable[[], None] = lambda: None
+        self.nodes: dict[str, Node[Operator]] = {}
+        self.requests = Requests(self)
 
         self.busy = self.publishing = self.replaying = False
         #: Whether the present input is a request, whose sender hears of each record that fails.
@@ -92,23 +101,34 @@ class Engine:
         self.raised: BaseException | None = None
 
         saved = manifest.load(folder.store)
+        self.hooks = Hooks(saved, options)
+        self.load(saved)
+        self.journal = (
+            Journal(folder.journal, self.checkpoint) if isinstance(folder, Folder) else None
+        )
+        #: Whether a publisher may find the loop reading, or be inside a step, while not `busy`.
+        self.contended = any(reader.polled for reader in self.readers)
+
+    def load(self, saved: dict[str, Any]) -> None:
+        """Make all that comes from the last checkpoint."""
+        options, folder = self.options, self.folder
         self.checkpoint: int = saved["checkpoint"]
         with mentioning_changes(saved.get("params", {}), options.params) as self._params:
-            self.upgrade, entries = _take_over(vertices, options, folder, saved)
+            self.upgrade, entries = self.take_over(saved)
+        #: Where the workers' state is, if the last checkpoint was made with any.
+        self.shards: dict[str, Any] | None = saved.get("shards")
         #: With a backup: the start that had last added to it, and this one.
         self.starts: list[str] = saved.get("starts", [])
-        self.backup: Backup | None = None
         self.watch: Watch | None = None
         self._upgrades_had = saved["upgrades"]
         #: The name that a callback's idempotency keys are filed under, if a rename has changed it.
         self.filed_as: dict[str, str] = saved["callbacks"]
-        self.hooks, self.tasks = Hooks(saved, options), Tasks(self)
+        self.tasks = Tasks(self)
         self.cache = Cache(folder.store, options.state_cache, self.attend)
         self.failures, self.dead_letters = Failures(self), DeadLetterStore(self, saved)
-        self.requests = Requests(self)
-        self.nodes: dict[str, Node[Operator]] = {}
-        for vertex in vertices:
-            self.nodes[vertex.name] = _node_class(vertex)(self, vertex, entries[vertex.name])
+        self.requests.load()
+        for vertex in self.vertices:
+            self.nodes[vertex.name] = self.node_class(vertex)(self, vertex, entries[vertex.name])
         self.readers = [node for node in self.nodes.values() if isinstance(node, ReaderNode)]
         self.steps = [node for node in self.nodes.values() if isinstance(node, StepNode)]
         self.writers = [node for node in self.nodes.values() if isinstance(node, WriterNode)]
@@ -117,11 +137,21 @@ class Engine:
             upstream = all(edge.source.keeps_offsets for edge in step.inputs)
             step.keeps_offsets = upstream and step.operator.keeps_order
         self.circuits = circuits(self)
-        self.journal = (
-            Journal(folder.journal, self.checkpoint) if isinstance(folder, Folder) else None
-        )
-        #: Whether a publisher may find the loop reading, or be inside a step, while not `busy`.
-        self.contended = any(reader.polled for reader in self.readers)
+
+    def take_over(self, saved: dict[str, Any]) -> tuple[Plan | None, dict[str, manifest.Entry]]:
+        store, upgrades = self.folder.store, self.options.upgrades
+        if isinstance(store, RocksStore) and (
+            upgrades or saved["upgrades"] or store.get(manifest.LOOSE)
+        ):
+            from sp.engine import upgrading
+
+            return upgrading.begin(upgrades, self.vertices, saved, store)
+        return None, manifest.match(self.vertices, saved["steps"], store)
+
+    def node_class(self, vertex: graph.Vertex) -> type[Node[Any]]:
+        if isinstance(vertex.operator, Reader):
+            return ReaderNode
+        return WriterNode if isinstance(vertex.operator, Writer) else StepNode
 
     @property
     def now(self) -> int:
@@ -165,12 +195,34 @@ class Engine:
         if inside() is self:
             return read()
         refuse_inside_step("reading another run")
+        self.sync()
         if not self.closed and self.clock.wall() >= self.due:
             with suppress(RunError):  # It has just ended.
                 self.visit(lambda: None)
         if self.done.is_set() and self.folder.label() != self.folder.identity:
             raise RunError(f"the run {self.options.name!r} has ended, and its state is gone")
         return self.gate.hold(read)
+
+    def read(self, names: Iterable[str]) -> bool:
+        """Give each of these readers one batch's worth of time. Say whether any had one."""
+        self.may_park = self.durable or self.options.is_pulled
+        self.make_room()
+        if self.attention or self.tasks.inbox:
+            self.settle()
+        any_read = False
+        for name in names:
+            reader = cast(ReaderNode, self.nodes[name])
+            self.catch_up(self.clock.wall())
+            rows_before = reader.edges[None].rows
+            if reader.polled and not (self.untaken or self.stop_requested.is_set()):
+                if reader.poll():
+                    any_read = True
+                    self.probe("batch")
+                if self.attention:
+                    self.settle()
+            if self.options.test:
+                reader.end_if_sampled(reader.edges[None].rows > rows_before)
+        return any_read
 
     def catch_up(self, now: int) -> None:
         """Fire what is due by `now`, each timer at its own time, as a run that kept up would."""
@@ -249,6 +301,7 @@ class Engine:
                 "upgrades": self._upgrades_had,
                 "callbacks": self.filed_as,
                 "starts": self.starts,
+                "shards": self.shards,
                 "params": self._params,
                 "marker": self.hooks.marker,
                 "dead_letters": self.dead_letters.saved(),
@@ -265,6 +318,9 @@ class Engine:
     def appender(self, kind: int, name: str) -> Append | None:
         journal = self.journal
         return None if journal is None else journal.appender(kind, name, self.request_checkpoint)
+
+    def expose(self, variable: str, read: Callable[[], Any]) -> None:
+        self.variables[variable] = read
 
     def end_publish(self) -> None:
         self.publishing, self.replies, self.raised = False, [], None
@@ -318,22 +374,3 @@ class Engine:
             how = f"failed with {self.error!r}" if self.error else "ended"
             kind = EndOfTest if self.options.test and not self.error else RunError
             raise kind(f"the run {self.options.name!r} has {how}") from self.error
-
-
-def _take_over(
-    vertices: list[graph.Vertex], options: Options, folder: Folder | Scratch, saved: dict[str, Any]
-) -> tuple[Plan | None, dict[str, manifest.Entry]]:
-    store = folder.store
-    if isinstance(store, RocksStore) and (
-        options.upgrades or saved["upgrades"] or store.get(manifest.LOOSE)
-    ):
-        from sp.engine import upgrading
-
-        return upgrading.begin(options.upgrades, vertices, saved, store)
-    return None, manifest.match(vertices, saved["steps"], store)
-
-
-def _node_class(vertex: graph.Vertex) -> type[Node[Operator]]:
-    if isinstance(vertex.operator, Reader):
-        return ReaderNode
-    return WriterNode if isinstance(vertex.operator, Writer) else StepNode

@@ -40,8 +40,10 @@ class Failures:
         position = self.position(node, data, md, index)
         failed = data if index is None else batches.take(data, [index])
         # Published input may fail long after its publisher has gone, as when a timer releases it.
-        published = [bool(r.callback or r.journaled) for r in readers(node.vertex.readers)]
-        is_published = engine.publishing or set(published) == {True}
+        published = {bool(r.callback or r.journaled) for r in readers(node.vertex.readers)}
+        # Between workers it cannot be told from the other input of its step.
+        is_mixed_up = engine.members > 1 and True in published
+        is_published = engine.publishing or published == {True} or is_mixed_up
         goes_on = self._on_error == "dead_letter" or (is_published and not self._on_error)
         if not goes_on or isinstance(error, CheckpointError):
             self.halt_at(node, error, position, failed)

@@ -38,6 +38,14 @@ class Hooks:
             error.add_note(f"in the {hook} hook")
             raise
 
+    def has(self, hook: str) -> bool:
+        return hook in self._handlers
+
+    def set_up(self) -> None:
+        """Only once, although a run that loses a worker starts again."""
+        self.call("on_setup")
+        self._handlers.pop("on_setup", None)
+
     def recover(self) -> None:
         if self.marker is not None:
             self.call("on_recover", portable.unpack(self.marker))

@@ -53,6 +53,7 @@ class Work:
         """
         engine, letters, request = self._engine, self._engine.dead_letters, self._request
         engine.catch_up(engine.clock.wall())
+        engine.drain()
         self.is_under_way, made_before = True, letters.next_number
         found = letters.numbered(self._next, self._stop, _SLICE)
         for number, stored in found:
@@ -68,6 +69,7 @@ class Work:
                 engine.publishing = True
                 self.outcome["replayed" if letters.replay(number, stored) else "stayed"] += 1
             engine.settle()
+            engine.drain()
             engine.end_publish()
         self.outcome["new_letters"] += letters.next_number - made_before
         if engine.changed:

@@ -6,7 +6,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
 
@@ -14,8 +14,9 @@ from sp.clock import ALWAYS
 from sp.engine import manifest, threads
 from sp.engine.commit import commit, recover
 from sp.engine.core import Engine
-from sp.engine.reader_node import ReaderNode
 from sp.engine.replay import replay_journal
+from sp.engine.step_node import StepNode
+from sp.protocols import Reader
 from sp.storage.folder import INBOX
 from sp.units import SECOND
 
@@ -36,15 +37,13 @@ def pull(
     engine: Engine, on_open: Callable[[], None], on_close: Callable[[], None]
 ) -> Generator[None, None, None]:
     """As `drive`, but pauses between batches while any is `untaken`. Closing it aborts the run."""
-    opened = ExitStack()
+    engine.on_open = on_open
     try:
         engine.driver = threading.get_ident()
         threads.admit(engine)
-        engine.turn(partial(_start, engine, opened, on_open))
-        tables = _read_first(engine)
-        yield from _read(
-            engine, tables, lambda: all(r.ended for r in tables) or any(r.is_down for r in tables)
-        )
+        engine.turn(partial(start, engine))
+        tables = table_readers(engine.steps)
+        yield from _read(engine, tables, partial(_has_read_tables, engine, tables))
         engine.hooks.call("on_start")
         _look_in_inbox(engine)
         if engine.durable and not engine.bounded:
@@ -52,12 +51,14 @@ def pull(
             log.info("the run %r is live, at checkpoint %d of %s", name, engine.checkpoint, folder)
         engine.running = True
         engine.started.set()
-        yield from _read(engine, engine.readers, partial(_input_has_ended, engine))
-        engine.turn(partial(_end, engine))
+        while not engine.closed or engine.error:  # A lost worker puts the end off.
+            names = [reader.name for reader in engine.readers]
+            yield from _read(engine, names, partial(_input_has_ended, engine))
+            engine.turn(partial(_end, engine))
     except BaseException as error:
         engine.abort(error)
     finally:
-        _close(engine, opened)
+        _close(engine)
         threads.engines.remove(engine)
         engine.requests.close()
         on_close()
@@ -65,19 +66,20 @@ def pull(
         engine.started.set()
 
 
-def _read_first(engine: Engine) -> list[ReaderNode]:
+def table_readers(steps: Iterable[StepNode]) -> list[str]:
     """The bounded readers of tables that other input would have to wait for."""
-    sides = (step.inputs[index + 1] for step in engine.steps for index in step.operator.loads_first)
-    names = {
-        v.name
-        for edge in sides
-        if edge.source.vertex.is_bounded
-        for v in edge.source.vertex.readers
-    }
-    return [reader for reader in engine.readers if reader.name in names]
+    sides = (step.inputs[index + 1] for step in steps for index in step.operator.loads_first)
+    bounded = (edge.source.vertex for edge in sides if edge.source.vertex.is_bounded)
+    readers = (each for side in bounded for each in side.readers)
+    return list(dict.fromkeys(each.name for each in readers if isinstance(each.operator, Reader)))
 
 
-def _read(engine: Engine, readers: list[ReaderNode], is_done: Callable[[], bool]) -> Iterator[None]:
+def _has_read_tables(engine: Engine, names: list[str]) -> bool:
+    tables = [reader for reader in engine.readers if reader.name in names]
+    return all(each.ended for each in tables) or any(each.is_down for each in tables)
+
+
+def _read(engine: Engine, readers: list[str], is_done: Callable[[], bool]) -> Iterator[None]:
     pause, next_look = _QUICKEST_POLL, 0.0
     turns = [[reader] for reader in readers] if engine.options.is_pulled else [readers]
     while not (engine.stop_requested.is_set() or is_done()):
@@ -87,7 +89,7 @@ def _read(engine: Engine, readers: list[ReaderNode], is_done: Callable[[], bool]
             _look_in_inbox(engine)
         any_read = False
         for some in turns:
-            any_read |= engine.turn(partial(_read_each, engine, some))
+            any_read |= engine.turn(partial(engine.read, some))
             while engine.untaken:
                 yield
                 engine.turn(partial(_carry_on, engine))
@@ -98,17 +100,14 @@ def _read(engine: Engine, readers: list[ReaderNode], is_done: Callable[[], bool]
             pause = min(pause * 1.5, _SLOWEST_POLL)
 
 
-def _start(engine: Engine, opened: ExitStack, on_open: Callable[[], None]) -> None:
-    for node in reversed(engine.nodes.values()):  # A node's edges need its consumers open.
-        with node.blamed("opening"):
-            node.open()
-        opened.callback(node.operator.close)
-    for writer in engine.writers:
-        opened.callback(writer.pending.close)
-    on_open()
-    engine.hooks.call("on_setup")
+def start(engine: Engine) -> None:
+    engine.before_open()
+    open_nodes(engine)
+    engine.on_open()
+    engine.hooks.set_up()
     recover(engine)
     engine.hooks.recover()
+    engine.after_recovery()
     replay_journal(engine)
     for reader in engine.readers:
         if reader.polled:
@@ -121,8 +120,22 @@ def _start(engine: Engine, opened: ExitStack, on_open: Callable[[], None]) -> No
         from sp.engine import upgrading
 
         upgrading.finish(engine.upgrade, engine.folder.store)
+    if engine.shards and engine.members == 1:
+        from sp.engine.shard_places import sweep_gathered
+
+        if sweep_gathered(engine.shards, engine.options, engine.checkpoint):
+            engine.shards = None
     engine.may_park = engine.durable  # What the last start parked may take long.
     engine.catch_up(engine.clock.wall())
+
+
+def open_nodes(engine: Engine) -> None:
+    for node in reversed(engine.nodes.values()):  # A node's edges need its consumers open.
+        with node.blamed("opening"):
+            node.open()
+        engine.opened.callback(node.operator.close)
+    for writer in engine.writers:
+        engine.opened.callback(writer.pending.close)
 
 
 def _look_in_inbox(engine: Engine) -> None:
@@ -136,27 +149,6 @@ def _look_in_inbox(engine: Engine) -> None:
         from sp.engine.letter_requests import serve_inbox
 
         serve_inbox(engine, folder)
-
-
-def _read_each(engine: Engine, readers: list[ReaderNode]) -> bool:
-    """Give every reader one batch's worth of time. Say whether any had one."""
-    engine.may_park = engine.durable or engine.options.is_pulled
-    engine.make_room()
-    if engine.attention or engine.tasks.inbox:
-        engine.settle()
-    any_read = False
-    for reader in readers:
-        engine.catch_up(engine.clock.wall())
-        rows_before = reader.edges[None].rows
-        if reader.polled and not (engine.untaken or engine.stop_requested.is_set()):
-            if reader.poll():
-                any_read = True
-                engine.probe("batch")
-            if engine.attention:
-                engine.settle()
-        if engine.options.test:
-            reader.end_if_sampled(reader.edges[None].rows > rows_before)
-    return any_read
 
 
 def _carry_on(engine: Engine) -> None:
@@ -178,12 +170,14 @@ def _time_to_sleep(engine: Engine, pause: float) -> float:
     if until_checkpoint <= 0:  # It had nothing to save.
         until_checkpoint = engine.options.checkpoint_interval
     seconds = min(until_checkpoint, engine.due - engine.clock.wall(), SECOND) / SECOND
-    if engine.options.test or any(reader.polled for reader in engine.readers):
+    if engine.options.test or engine.members > 1 or any(reader.polled for reader in engine.readers):
         seconds = min(seconds, pause)
     return max(seconds, _QUICKEST_POLL)
 
 
 def _end(engine: Engine) -> None:
+    if not (engine.stop_requested.is_set() or _input_has_ended(engine)):
+        return
     for reader in () if engine.options.test else engine.readers:
         reader.read_leftovers()
     whole, engine.may_park = _input_has_ended(engine), engine.durable
@@ -193,6 +187,7 @@ def _end(engine: Engine) -> None:
         for reader in engine.readers:
             reader.end()
         engine.settle()
+        engine.drain()
         has_more = engine.attention or any(each.is_under_way for each in engine.circuits)
         engine.completed = whole and not has_more
         if engine.completed or not (engine.bounded or engine.durable):
@@ -213,7 +208,7 @@ def _end_writers(engine: Engine) -> None:
             writer.end()
 
 
-def _close(engine: Engine, opened: ExitStack) -> None:
+def _close(engine: Engine) -> None:
     with engine.gate.lock:
         if engine.durable and engine.error and engine.error is engine.unwaited_outage:
             log.warning("stopped while %s; the next start publishes what is pending", engine.error)
@@ -233,7 +228,8 @@ def _close(engine: Engine, opened: ExitStack) -> None:
                 if engine.durable:
                     rest.callback(_show_last_checkpoint, engine)
                 rest.callback(engine.event_loop.close)
-                rest.callback(opened.close)
+                rest.callback(engine.dismiss)
+                rest.callback(engine.opened.close)
                 engine.hooks.call("on_teardown")
         except Exception as error:
             engine.abort(error)

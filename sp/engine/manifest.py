@@ -31,6 +31,10 @@ WAYS_OUT = (
 def load(store: Store, build: portable.Build | None = None) -> dict[str, Any]:
     if packed := store.get(ADDRESS):
         return dict(portable.unpack(packed, build))
+    return blank()
+
+
+def blank() -> dict[str, Any]:
     letters = {"first": 0, "next": 0, "count": 0, "size": 0, "renames": []}
     return {"checkpoint": 0, "steps": {}, "dead_letters": letters, "upgrades": {}, "callbacks": {}}
 

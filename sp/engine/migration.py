@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 from sp import portable
 from sp.engine import manifest
+from sp.engine.moving import Mover
 from sp.errors import StateError
 from sp.portable import classes, stand_ins
 from sp.storage import keys
 from sp.storage.contents import StoredSlots
-from sp.storage.store import Changes, RocksStore
+from sp.storage.store import RocksStore
 from sp.upgrade import DELETE, Change
 
 if TYPE_CHECKING:
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 log = logging.getLogger("sp")
 #: The scope that `sp.state` and `state=` use.
 SCOPE = "state"
-_WRITE_BYTES = 8 << 20
 
 
 def migrated(changes: Sequence[Change], key: Hashable, packed: bytes | None) -> bytes | None:
@@ -102,15 +102,10 @@ def stage(plan: Plan, entries: dict[str, manifest.Entry], store: RocksStore) -> 
 
 
 def _write(store: RocksStore, prefix: bytes, slots: Iterator[tuple[bytes, bytes]]) -> None:
-    changes: Changes = {}
-    size = 0
+    mover = Mover(store)
     for key, packed in slots:
-        changes[keys.address_of_encoded(prefix, key)] = packed
-        size += 200 + len(key) + len(packed)
-        if size > _WRITE_BYTES:
-            store.write(changes)
-            changes, size = {}, 0
-    store.write(changes)
+        mover.put(keys.address_of_encoded(prefix, key), packed)
+    mover.flush()
 
 
 def sweep(store: RocksStore) -> None:

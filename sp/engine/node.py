@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
@@ -121,6 +121,8 @@ class Node(Generic[Kind]):
         self._senders: dict[str, Emit] = {}
         self.ended = False
         self._sent_otherwise = 0
+        #: What the workers have counted since this start.
+        self.elsewhere: Mapping[str, int] = {}
         #: The input that the present batch came by, or `None` between batches.
         self.side: int | None = 0
         #: The event time that later steps may rely on.
@@ -140,6 +142,9 @@ class Node(Generic[Kind]):
         raise NotImplementedError
 
     def inlet(self, index: int) -> Emit:
+        return self.engine.way_in(self, index, self.local_inlet(index))
+
+    def local_inlet(self, index: int) -> Emit:
         """The `receiver`. Steps make metadata of their own, so each edge says the scenario anew."""
         receive, scenario = (
             self.receiver(index),
@@ -150,6 +155,11 @@ class Node(Generic[Kind]):
         if self.inputs[index].source.scenario == scenario:
             return lambda data, md: receive(data, {**md, "scenario": scenario})
         return lambda data, md: receive(own_batch(data), {**md, "scenario": scenario})
+
+    @property
+    def is_holding(self) -> bool:
+        """Whether rows of an input that ends may still be waiting in it."""
+        return self.counts.held > 0 and not self.ended and self.vertex.is_bounded
 
     def work(self) -> bool:
         """Do a slice of what waits between batches, and say whether there was any."""
@@ -216,6 +226,8 @@ class Node(Generic[Kind]):
             total.rows_in = total.rows_out + total.rejected + total.filtered
         if not self.operator.gives_output:
             total.rows_out = total.processed
+        for name, rows in self.elsewhere.items():
+            setattr(total, name, getattr(total, name) + rows)
         return total
 
     def saved(self) -> manifest.Entry:

@@ -39,3 +39,7 @@ class Options(NamedTuple):
     stage: str | None = None
     stage_suffix: str = ""
     backup: "Address | Path | None" = None
+    #: With none, the run is in this process alone.
+    workers: int = 0
+    ray: str | None = None
+    on_driver: tuple[str, ...] = ()

@@ -1,14 +1,13 @@
 """Changes to a step's state from outside the pipeline, which are as durable as a publish."""
 
 from collections.abc import Hashable
+from typing import cast
 
 from sp import portable
 from sp.engine.core import Engine
 from sp.engine.step_node import StepNode
-from sp.errors import StateError
 from sp.storage import keys
 from sp.storage.journal import DELETE, SET
-from sp.storage.slots import Slots
 
 
 def change_state(engine: Engine, step: StepNode, key: Hashable, packed: bytes | None) -> None:
@@ -16,7 +15,7 @@ def change_state(engine: Engine, step: StepNode, key: Hashable, packed: bytes | 
     kind, change = pack_change(key, packed)
 
     def apply() -> None:
-        apply_change(step, kind, change)
+        cast(StepNode, engine.nodes[step.name]).change_state(key, packed)
         engine.changed = True
         if append := engine.appender(kind, step.name):
             append(engine.now, change)
@@ -35,17 +34,3 @@ def unpack_change(kind: int, change: bytes) -> tuple[Hashable, bytes | None]:
     packed_key, packed = (change, None) if kind == DELETE else portable.unpack(change)
     (key,) = portable.unpack(packed_key) or [keys.OWN]
     return key, packed
-
-
-def apply_change(step: StepNode, kind: int, change: bytes) -> None:
-    key, packed = unpack_change(kind, change)
-    if packed is None:
-        state_of(step).delete(key)
-    else:
-        state_of(step).set(key, portable.unpack(packed), portable.pickle_in(packed) is not None)
-
-
-def state_of(step: StepNode) -> Slots:
-    if step.handle.slots is None:
-        raise StateError(f"the step {step.name!r} keeps no state; give it state=")
-    return step.handle.slots

@@ -41,10 +41,11 @@ class Partition:
 class Partitions:
     def __init__(self, node: StepNode) -> None:
         self._node = node
+        seen = partial(node.engine.seen_by, node)
         self._sources = [
-            found
+            (way, seen(source), tuple(map(seen, between)))
             for side, edge in enumerate(node.inputs)
-            for found in _sources(edge.source, (side,))
+            for way, source, between in _sources(edge.source, (side,))
         ]
         self._known: dict[Hashable, Partition] = {}
         #: Those that only batches tell of, as when a step emits with metadata of its own, or
@@ -57,9 +58,7 @@ class Partitions:
     def _listed(self) -> list[Partition]:
         found = []
         for way, source, between in self._sources:
-            for name in (
-                source.partition_names() if isinstance(source, ReaderNode) else [source.name]
-            ):
+            for name in source.partition_names():
                 label = (*way, name)
                 if label not in self._known:
                     self._known[label] = known = _partition(label, name, source)
@@ -114,29 +113,13 @@ def _sources(
 def _status_after(between: Between, at_source: Callable[[], PartitionStatus]) -> PartitionStatus:
     """A partition has not ended while a step on its way may still hold some of its rows."""
     status = at_source()
-    waits = status == "ended" and any(
-        step.counts.held > 0 and not step.ended and step.vertex.is_bounded for step in between
-    )
+    waits = status == "ended" and any(step.is_holding for step in between)
     return "behind" if waits else status
 
 
-def _is_timed(node: Node[Operator]) -> bool:
-    return getattr(node.operator, "sets_event_time", False)
-
-
-def _partition(label: Hashable, name: str, source: Node[Operator]) -> Partition:
-    if isinstance(source, ReaderNode):
-        status, version = partial(source.status, name), partial(source.version, name)
-        return Partition(label, name, source.operator.bounded, status, version=version)
-    status = partial(_status_of_step, source)  # type: ignore[arg-type]
-    bounded, timed = source.vertex.is_bounded, _is_timed(source)
-    return Partition(label, name, bounded, status, timed, lambda: source.released, source.version)  # type: ignore[attr-defined]
-
-
-def _status_of_step(step: StepNode) -> PartitionStatus:
-    """Rows that wait in it for event time are a backlog."""
-    if step.ended:
-        return "ended"
-    status = step.upstream.status()
-    waits = status == "ended" or (_is_timed(step) and step.counts.held > 0)
-    return "behind" if waits else status
+def _partition(label: Hashable, name: str, source: Any) -> Partition:
+    """`source` is a reader, or a step with a partition of its own."""
+    status, version = partial(source.status, name), partial(source.version, name)
+    timed = getattr(source.vertex.operator, "sets_event_time", False)
+    bounded = source.vertex.is_bounded
+    return Partition(label, name, bounded, status, timed, lambda: source.released, version)

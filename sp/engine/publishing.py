@@ -21,10 +21,13 @@ class Inlet:
     __slots__ = ("append", "edge", "engine", "lock", "pickle", "reader", "wall")
 
     def __init__(self, reader: ReaderNode) -> None:
-        self.reader, self.edge, self.pickle = reader, reader.edges[None], reader.operator.pickle
+        self.attach(reader)
         self.engine = engine = reader.engine
         self.lock, self.wall = engine.gate.lock, engine.clock.wall
         self.append = engine.appender(INPUT, str(reader.operator.callback))
+
+    def attach(self, reader: ReaderNode) -> None:
+        self.reader, self.edge, self.pickle = reader, reader.edges[None], reader.operator.pickle
 
     def pack(self, data: Any) -> bytes:
         """The input as the journal will hold it, taken before a step can change it."""

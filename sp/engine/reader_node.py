@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from sp import portable
-from sp.context import PartitionStatus
+from sp.context import Emit, PartitionStatus
 from sp.engine.node import Node
 from sp.engine.retry import Backoff
 from sp.engine.sampling import Quota
@@ -23,18 +23,14 @@ class ReaderNode(Node[Reader]):
     #: With `analyze=True`, what the source said of its size at this start.
     declared: Declared | None = None
     _quota: Quota | None = None
+    share = 0, 1
 
     def open(self) -> None:
         if test := self.engine.options.test:
             self._quota = self.edges[None].quota = Quota(test)
             self.operator.demand = self.operator.demand._replace(rows=test.rows)
         self.emit = self.edges[None].sender()
-        self._saved_positions = self.new_slots("positions")
-        self.positions = self._load_positions()
-        self._unacknowledged: dict[str, Any] = {}
-        #: Each assigned partition, and whether it has ended.
-        self._assigned: dict[str, bool] = {}
-        self._unfinished = 0
+        self.open_positions()
         self._next_listing: float = 0
         self._backoff = Backoff(self)
         self._append = self.engine.appender(BATCH, self.name)
@@ -42,6 +38,14 @@ class ReaderNode(Node[Reader]):
             with suppress(ConnectorError):  # If it matters, `open` says so.
                 self.declared = self.operator.declared()
         self.operator.open(self)
+
+    def open_positions(self) -> None:
+        self._saved_positions = self.new_slots("positions")
+        self.positions = self._load_positions()
+        self._unacknowledged: dict[str, Any] = {}
+        #: Each assigned partition, and whether it has ended.
+        self._assigned: dict[str, bool] = {}
+        self._unfinished = 0
 
     def _load_positions(self) -> dict[str, Any]:
         positions: dict[str, Any] = {}
@@ -116,12 +120,15 @@ class ReaderNode(Node[Reader]):
                     self._move(partition, start)
                 if partition in self.positions:  # A crash may have come before its last one.
                     self._unacknowledged[partition] = self.positions[partition]
-        for partition, position in self.operator.relocated().items():
+        self.relocate(self.operator.relocated())
+        self._next_listing = float("inf") if self.operator.bounded else now + SECOND
+
+    def relocate(self, positions: Mapping[str, Any]) -> None:
+        for partition, position in positions.items():
             if position is None:
                 self._forget(partition)
             else:
                 self._move(partition, position)
-        self._next_listing = float("inf") if self.operator.bounded else now + SECOND
 
     def take_published(self, data: Any) -> None:
         self.emit(data, {"partition": self.operator.callback, "offset": self.edges[None].rows})
@@ -152,15 +159,14 @@ class ReaderNode(Node[Reader]):
 
     def _deliver(self, batch: Batch) -> None:
         self.engine.changed = True
-        for reason, data, offset in batch.rejections:
-            position = {"partition": batch.partition, "offset": offset}
-            self.engine.failures.reject(self, reason, data, position, dict(position))
-        if batch.data is not None:
-            self.emit(batch.data, {"partition": batch.partition, "offset": None, **batch.metadata})
+        self.send(batch)
         self._move(batch.partition, batch.position)
         if batch.last and not self._assigned[batch.partition]:
             self._assigned[batch.partition] = True
             self._unfinished -= 1
+
+    def send(self, batch: Batch) -> None:
+        send_batch(self, self.emit, batch)
 
     def _move(self, partition: str, position: Any) -> None:
         if position != self.positions.get(partition):
@@ -219,3 +225,11 @@ class ReaderNode(Node[Reader]):
             self._backoff.failed(error)
         else:
             self._unacknowledged = {}
+
+
+def send_batch(node: Node[Any], emit: Emit, batch: Batch) -> None:
+    for reason, data, offset in batch.rejections:
+        position = {"partition": batch.partition, "offset": offset}
+        node.engine.failures.reject(node, reason, data, position, dict(position))
+    if batch.data is not None:
+        emit(batch.data, {"partition": batch.partition, "offset": None, **batch.metadata})

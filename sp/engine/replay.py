@@ -6,7 +6,7 @@ from typing import Any
 from sp import portable
 from sp.clock import ALWAYS
 from sp.engine.core import Engine
-from sp.engine.outside_state import apply_change
+from sp.engine.outside_state import unpack_change
 from sp.errors import StateError
 from sp.storage.journal import BATCH, INPUT, REQUEST
 
@@ -31,10 +31,12 @@ def replay_journal(engine: Engine) -> None:
         elif kind == BATCH:
             _named(readers, name).replay(packed)
         else:
-            apply_change(_named(steps, name), kind, packed)
+            _named(steps, name).change_state(*unpack_change(kind, packed))
         if engine.attention:
             engine.settle()
         engine.end_publish()
+    if engine.changed:
+        engine.drain()
     _set_replaying(engine, False)
     engine.attention, engine.due = True, ALWAYS
 

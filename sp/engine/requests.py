@@ -55,13 +55,15 @@ class _Request(NamedTuple):
 class Requests:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self.receipts = Receipts(engine.cache, engine.checkpoint)
         self._appenders: dict[str, Append | None] = {}
         self._queue: deque[_Request] = deque()
         self._queued_bytes = 0
         self._lock = threading.Lock()
         self._change = threading.Condition(self._lock)
         self._worker: threading.Thread | None = None
+
+    def load(self) -> None:
+        self.receipts = Receipts(self._engine.cache, self._engine.checkpoint)
 
     def ask(
         self, inlet: Inlet, data: Any, key: str | None = None, keep: int = KEEP_KEYS

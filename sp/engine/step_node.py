@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NoReturn, TypeVar, cast
 
-from sp import batches
+from sp import batches, portable
 from sp.clock import ALWAYS, NEVER
-from sp.context import Circuit, Emit, Metadata, TimersOn
+from sp.context import Circuit, Emit, Metadata, PartitionStatus, TimersOn
 from sp.engine import manifest, pushdown, threads, withdrawal
 from sp.engine.failures import Halt
 from sp.engine.node import Node
@@ -17,11 +17,12 @@ from sp.engine.op import Op
 from sp.engine.partitions import Partitions, versions
 from sp.engine.retry import Backoff
 from sp.engine.threads import awaited_by
-from sp.errors import ConnectorError
+from sp.errors import ConnectorError, StateError
 from sp.protocols import Step
 from sp.storage.buffers import Buffers
 from sp.storage.expiry import Expiry
 from sp.storage.logs import Logs
+from sp.storage.queues import Queues, ends_of
 from sp.storage.slots import Slots
 from sp.storage.timers import Timer, Timers
 
@@ -32,12 +33,15 @@ _SLICE = 1000
 
 class StepNode(Node[Step]):
     circuit: Circuit | None = None
+    event_time: int | None = None
 
     def open(self) -> None:
-        self.emit = self.edges[None].sender()
+        self.emit = self.engine.way_out(self, self.edges[None].sender())
+        self.sources = [self.engine.seen_by(self, edge.source) for edge in self.inputs]
+        self.listeners: dict[str, Callable[[Any], None]] = {}
         self.handle = Op(self)
         self.op: Mapping[str, Any] = self.handle
-        self.event_time: int | None = self.entry.get("event_time")
+        self.event_time = self.entry.get("event_time")
         self.parked: bool = self.entry.get("parked", False)
         self._timers: dict[str, Timers] = {}
         self._expiries: dict[str, Expiry] = {}
@@ -49,7 +53,8 @@ class StepNode(Node[Step]):
         self.upstream = Partitions(self)
         self.partitions, self.partition = self.upstream.all, self.upstream.of
         self._input_times: list[tuple[int | None, bool]] = []
-        self._posts: int = self.entry.get("posts", 0)
+        members = self.engine.members
+        self._posts: int = -(-self.entry.get("posts", 0) // members) * members + self.engine.member
         self._fired = False
         self._announced: int | None = self.entry.get("announced")
         self.operator.open(self)
@@ -125,6 +130,10 @@ class StepNode(Node[Step]):
     def buffers(self, scope: str) -> Buffers:
         return Buffers(self.engine.cache, manifest.prefix(self.entry, scope, "buffers"), self.name)
 
+    def queues(self, scope: str, pickle: bool = False) -> Queues:
+        self.entry["queues"] = sorted({scope, *self.entry.get("queues", ())})
+        return Queues(self.slots(ends_of(scope)), self.buffers(scope), pickle)
+
     def logs(self, scope: str, weigh: Callable[[Any], int]) -> Logs:
         return Logs(self.engine.cache, self.buffers(scope), weigh)
 
@@ -135,16 +144,37 @@ class StepNode(Node[Step]):
         return self._timers[on]
 
     def _new_timers(self, scope: str, on_set: Callable[[int], None]) -> Timers:
-        return Timers(
-            self.engine.cache,
-            manifest.prefix(self.entry, scope, "timers"),
-            on_set,
-            self._count_post,
-        )
+        prefix = manifest.prefix(self.entry, scope, "timers")
+        return Timers(self.engine.cache, prefix, on_set, self.next_number)
 
-    def _count_post(self) -> int:
-        self._posts += 1
+    def next_number(self) -> int:
+        self._posts += self.engine.members
         return self._posts
+
+    def tell(self, topic: str, news: Any) -> None:
+        self.engine.tell(self, topic, news)
+
+    def listen(self, topic: str, hear: Callable[[Any], None]) -> None:
+        self.listeners[topic] = hear
+
+    def own_state(self) -> Slots:
+        """The slots of `sp.state`."""
+        if self.handle.slots is None:
+            raise StateError(f"the step {self.name!r} keeps no state; give it state=")
+        return self.handle.slots
+
+    def read_state(self, key: Hashable) -> bytes | None:
+        """From outside the pipeline, a slot as a checkpoint would hold it now."""
+        slots = self.own_state()
+        return self.engine.look(lambda: slots.packed(key))
+
+    def change_state(self, key: Hashable, packed: bytes | None) -> None:
+        """Between batches. `None` deletes."""
+        if packed is None:
+            self.own_state().delete(key)
+        else:
+            is_pickled = portable.pickle_in(packed) is not None
+            self.own_state().set(key, portable.unpack(packed), is_pickled)
 
     def _on_event_timer(self, time: int) -> None:
         if self.event_time is not None and time <= self.event_time:
@@ -164,6 +194,9 @@ class StepNode(Node[Step]):
         self.handle.offered[name] = service
 
     def advance(self, time: int) -> None:
+        self.reach(time)
+
+    def reach(self, time: int) -> None:
         if self.event_time is None or time > self.event_time:
             self.event_time = time
             self.engine.attention = self.engine.changed = True
@@ -173,7 +206,7 @@ class StepNode(Node[Step]):
         self.released = None if time is None else self.operator.output_time(time)
 
     def input_time(self) -> int | None:
-        times = [edge.source.released for edge in self.inputs if not edge.source.ended]
+        times = [source.released for source in self.sources if not source.ended]
         return None if None in times else min(cast(list[int], times), default=None)
 
     def _source(self, index: int | None) -> Node[Any]:
@@ -183,7 +216,7 @@ class StepNode(Node[Step]):
         return self._source(index).vertex.is_bounded
 
     def side_has_ended(self, index: int | None) -> bool:
-        return self._source(index).ended
+        return bool(self.sources[0 if index is None else index + 1].ended)
 
     def versions(self, index: int | None) -> set[Hashable]:
         return set(versions(self._source(index))) - {None}
@@ -193,7 +226,19 @@ class StepNode(Node[Step]):
         # A step that `merges_inputs` has one fewer when it starts a pipeline.
         return pushdown.planned(*inputs[number]) if number < len(inputs) else None
 
-    def version(self) -> Hashable:
+    def partition_names(self) -> Iterable[str]:
+        """For a step whose output is a partition of its own."""
+        return [self.name]
+
+    def status(self, partition: str) -> PartitionStatus:
+        """Rows that wait in it for event time are a backlog."""
+        if self.ended:
+            return "ended"
+        status = self.upstream.status()
+        waits = status == "ended" or (self.operator.sets_event_time and self.counts.held > 0)
+        return "behind" if waits else status
+
+    def version(self, partition: str = "") -> Hashable:
         version = self.operator.version()
         return None if version is None else (self.first_name, version)
 
@@ -207,10 +252,14 @@ class StepNode(Node[Step]):
 
     @contextmanager
     def between_batches(self, doing: str) -> Iterator[None]:
-        self.side = None
+        with self.on_side(None), self.blamed(doing):
+            yield
+
+    @contextmanager
+    def on_side(self, side: int | None) -> Iterator[None]:
+        self.side = side
         try:
-            with self.blamed(doing):
-                yield
+            yield
         finally:
             self.side = 0
 
@@ -333,13 +382,13 @@ class StepNode(Node[Step]):
             timer = timers.pop(NEVER)  # type: ignore[union-attr]
         if timer is not None:
             self._fired = True
-            self.advance(timer[1])  # Only the end of the input fires timers ahead of time.
+            self.reach(timer[1])  # Only the end of the input fires timers ahead of time.
         return timer
 
     def _follow_event_time(self) -> bool:
         if not self.operator.sets_event_time:
             if (time := self.input_time()) is not None:
-                self.advance(time)
+                self.reach(time)
         elif (times := self.upstream.times()) != self._input_times:
             self._input_times = times
             self.operator.on_input_time()
@@ -354,11 +403,11 @@ class StepNode(Node[Step]):
         return True
 
     def _inputs_ended(self) -> bool:
-        return all(edge.source.ended for edge in self.inputs)
+        return all(source.ended for source in self.sources)
 
     def _follow_ends(self) -> bool:
-        for index, edge in enumerate(self.inputs, -1):
-            if edge.source.ended and index not in self.ended_sides:
+        for index, source in enumerate(self.sources, -1):
+            if source.ended and index not in self.ended_sides:
                 self.ended_sides.add(index)
                 if index < 0:
                     self.operator.on_main_end()
@@ -368,12 +417,16 @@ class StepNode(Node[Step]):
         if self.engine.tasks.has_any(self) and self._inputs_ended():
             self.engine.tasks.wait()
             return True
-        if not self._told_of_end and self._inputs_ended():
+        if not self._told_of_end and self._inputs_ended() and self.may_end():
             self._told_of_end = True
             self.operator.on_end()
             return True
         self.ended = self._told_of_end
         return False
+
+    def may_end(self) -> bool:
+        """Asked once every input has ended, and every event timer has fired."""
+        return True
 
     def saved(self) -> manifest.Entry:
         return super().saved() | {

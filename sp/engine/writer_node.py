@@ -107,7 +107,7 @@ class WriterNode(Node[Writer]):
             self.counts.filtered += batches.count(data)
 
     def expose(self, variable: str, read: Callable[[], Any]) -> None:
-        self.engine.variables[variable] = read
+        self.engine.expose(variable, read)
 
     def recover(self) -> None:
         with self.blamed("recovering"):

@@ -6,12 +6,13 @@ import logging
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from sp.engine import loop
 from sp.engine.commit import commit
 from sp.engine.core import Engine
 from sp.engine.publishing import Inlet, publish
+from sp.engine.reader_node import ReaderNode
 from sp.engine.reporting import report_of, samples_of
 from sp.engine.step_node import StepNode
 from sp.engine.threads import refuse_inside_step
@@ -59,6 +60,7 @@ class Run:
     @property
     def report(self) -> Report:
         """Each step's rows in, out, filtered and rejected, over all starts of the folder."""
+        self.engine.sync()
         return report_of(self.engine)
 
     @property
@@ -188,7 +190,13 @@ class Run:
 
     def drive(self) -> None:
         """Run to the end on this thread."""
-        loop.drive(self.engine, lambda: registry.announce(self), self._leave)
+        loop.drive(self.engine, self._on_open, self._leave)
+
+    def _on_open(self) -> None:
+        """Again after a worker was lost, when all nodes are new."""
+        for inlet in self.callbacks.values():
+            inlet.attach(cast(ReaderNode, self.engine.nodes[inlet.reader.name]))
+        registry.announce(self)
 
     def drive_in_background(self) -> None:
         threading.Thread(target=self.drive, name=f"sp-{self.name}", daemon=True).start()

@@ -19,6 +19,7 @@ class DeadLetters(Sequence[DeadLetter]):
         self._engine = engine
 
     def __len__(self) -> int:
+        self._engine.sync()
         return len(self._engine.dead_letters)
 
     def __getitem__(self, index: Any) -> Any:

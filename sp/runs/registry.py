@@ -109,7 +109,7 @@ def is_interactive() -> bool:
 
 
 @atexit.register
-def _stop_at_exit() -> None:
+def stop_at_exit() -> None:
     runs = list(live)
     for run in runs:
         if run.looks_forgotten() and not is_interactive():

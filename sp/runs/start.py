@@ -20,7 +20,7 @@ from sp.engine.threads import refuse_inside_step
 from sp.errors import CheckpointError, PipelineError, RunError
 from sp.params import describing
 from sp.pipeline import Chainable
-from sp.runs import history, origin, registry
+from sp.runs import history, origin, registry, workers
 from sp.runs.handle import Run
 from sp.runs.signals import stopping_on_signals
 from sp.storage.disk import refuse_url
@@ -46,6 +46,9 @@ class RunOptions(TypedDict, total=False):
     state_cache: units.Size
     dead_letter_limit: units.Size
     upgrades: Upgrades
+    workers: int | None
+    ray: str | None
+    on_driver: str | Sequence[str]
     analyze: bool
     test: bool
     test_rows: int
@@ -101,6 +104,9 @@ def run(*pipelines: Pipelines, **options: Unpack[RunOptions]) -> Run:
     state_cache: the memory for live state, by default `"192MB"`; the rest is on disk.
     dead_letter_limit: the size of dead letters that stops the run, by default `"256MB"`.
     upgrades: changes from `sp.upgrade`, by label. The folder takes each label once.
+    workers: share the work among so many processes on Ray, beside this one, the driver.
+    ray: the address of a Ray cluster, or `"auto"`. By default one is started on this machine.
+    on_driver: the names of steps that must stay in this process although there are workers.
     analyze: add to the report the columns written, and each source's rows declared and read.
     test: try the pipelines on a sample, with no folder and no writer. `run.samples` has the rows.
     test_rows: the most rows that a test takes from each reader, by default 1,000.
@@ -182,7 +188,7 @@ def _open(vertices: list[graph.Vertex], options: Options) -> Engine:
             keeper = backups.resume(options, on_failure)
         folder = Scratch() if options.folder is None else Folder(options.folder, options.fresh)
         on_failure.callback(folder.close)
-        engine = Engine(vertices, options, folder)
+        engine = workers.engine_for(vertices, options, folder)
         if options.backup is not None and options.folder is not None:
             from sp.engine.backing_up import Backup
 
@@ -234,6 +240,7 @@ def _settle_options(vertices: list[graph.Vertex], given: RunOptions, launcher: L
         _checked_upgrades(given.get("upgrades")),
         given.get("analyze", False),
         test=test,
+        **workers.settled(given, is_test=test is not None),
         backup=None if given.get("checkpoint") is False else _settle_backup(given),
         version=origin.current.version,
         stage=origin.current.stage,

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
-from functools import partial
 from typing import Any
 from urllib.parse import parse_qs
 
@@ -10,7 +9,6 @@ import msgspec
 
 from sp import portable, state
 from sp.engine.op import Op
-from sp.engine.outside_state import state_of
 from sp.errors import DataError, StateError
 from sp.runs import registry
 from sp.service import wire
@@ -21,7 +19,7 @@ from sp.storage.slots import Slots
 
 def read_state(step: str, query: bytes) -> Any:
     op, slots = slots_of(step)
-    if packed := packed_state(op, slots, query):
+    if packed := packed_state(op, query):
         return portable.unpack(packed)
     raise Refusal(404, f"{step!r} has no state for this key", initial=slots.initial())
 
@@ -29,14 +27,13 @@ def read_state(step: str, query: bytes) -> Any:
 def slots_of(step: state.OpOrName) -> tuple[Op, Slots]:
     try:
         op, _ = state.find_step(step)
-        return op, state_of(op.node)
+        return op, op.node.own_state()
     except StateError as error:
         raise Refusal(404, error) from None
 
 
-def packed_state(op: Op, slots: Slots, query: bytes) -> bytes | None:
-    tried = (op.engine.look(partial(slots.packed, key)) for key in keys_in(query))
-    return next(filter(None, tried), None)
+def packed_state(op: Op, query: bytes) -> bytes | None:
+    return next(filter(None, map(op.node.read_state, keys_in(query))), None)
 
 
 def read_variable(name: str, _: bytes) -> Any:

@@ -24,6 +24,10 @@ def split(address: bytes) -> tuple[bytes, int]:
     return address[:-16], int.from_bytes(address[-16:]) - _ZERO
 
 
+def joined(start: bytes, subkey: int) -> bytes:
+    return start + _ordered(subkey)
+
+
 class Buffers:
     """Values are packed as they are put, so later changes to them are not saved."""
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from sp import portable
 from sp.storage import buffers, keys
 from sp.storage.sheets import MARK, Sheets
-from sp.storage.store import RocksStore, after
+from sp.storage.store import RocksStore, Store, after
 
 Structure = Literal["slots", "buffers", "timers"]
 
@@ -22,7 +22,7 @@ class Item(NamedTuple):
 class StoredSlots:
     """A scope's slots by their encoded keys, be they entries of their own or on sheets."""
 
-    def __init__(self, store: RocksStore, prefix: bytes) -> None:
+    def __init__(self, store: Store, prefix: bytes) -> None:
         self._store, self._prefix = store, prefix
         sheets = Sheets(store, prefix)
         sheets.load()

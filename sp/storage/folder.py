@@ -22,6 +22,8 @@ LABEL, STATE, JOURNAL, PENDING, INBOX = (
     "sp-inbox",
 )
 SUBFOLDERS = STATE, JOURNAL, PENDING, INBOX
+#: What the workers have uploaded, unless there is a backup for that.
+WORKERS = "sp-workers"
 #: A backup that has been unpacked and verified. Its entries are to take the place of the others.
 RESTORED = "sp-restored"
 
@@ -54,7 +56,7 @@ class Folder:
     def _erase(self) -> None:
         with suppress(OSError, CheckpointError):
             self.discarded_identity = self.label()
-        for name in (INBOX, STATE, JOURNAL, PENDING):
+        for name in (INBOX, STATE, JOURNAL, PENDING, WORKERS):
             if (self.path / name).exists():
                 shutil.rmtree(self.path / name)
         (self.path / LABEL).unlink(missing_ok=True)
@@ -96,11 +98,7 @@ class Folder:
         return self._pending
 
     def state_size(self) -> int:
-        size = 0
-        for path in (self.path / STATE).iterdir():
-            with suppress(FileNotFoundError):  # Compacted away just now.
-                size += path.stat().st_size
-        return size
+        return size_of_state(self.path)
 
     def close(self) -> None:
         self.store.close()
@@ -130,6 +128,14 @@ class Scratch:
     def close(self) -> None:
         if self._pending is not None:
             shutil.rmtree(self._pending, ignore_errors=True)
+
+
+def size_of_state(folder: Path) -> int:
+    size = 0
+    for path in (folder / STATE).iterdir():
+        with suppress(FileNotFoundError):  # Compacted away just now.
+            size += path.stat().st_size
+    return size
 
 
 def read_label(path: Path) -> str:

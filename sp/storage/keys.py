@@ -77,6 +77,10 @@ def from_json(value: Any) -> Any:
     return tuple(map(from_json, value)) if isinstance(value, list) else value
 
 
+def group_of(key: Any) -> int:
+    return crc32(encode(key)) % KEY_GROUPS
+
+
 def address(prefix: bytes, key: Any) -> bytes:
     return address_of_encoded(prefix, encode(key))
 

@@ -178,6 +178,11 @@ class ScratchStore:
         last = min(bisect_left(self._ordered, stop), first + limit)
         return [(address, self._entries[address]) for address in self._ordered[first:last]]
 
+    def entries(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]:
+        if self._spilled:
+            return self._spilled.entries(start, stop)
+        return iter(self.scan(start, stop, len(self._entries)))
+
     def write(self, changes: Changes) -> None:
         if self._spilled:
             self._spilled.write(changes)

@@ -17,6 +17,15 @@ _PAGE, _ENTRY_BYTES = 1024, 240
 _POSTED = b"\xff\xff"
 
 
+def is_posted(address: bytes) -> bool:
+    """For an address without its scope's prefix."""
+    return len(address) == 21 and address[10:12] == _POSTED
+
+
+def renumbered(posted: bytes, number: int) -> bytes:
+    return posted[:-8] + number.to_bytes(8)
+
+
 class Timers:
     """A timer is its key, time and tag: setting the same one twice makes one."""
 

@@ -15,6 +15,7 @@ from sp.protocols import Batch, Reader
 class PathsReader(Reader):
     """The position stands for all the files, so that a change to one gives them all anew."""
 
+    withdraws = True
     kind = "from_paths"
     can_reread = True
 

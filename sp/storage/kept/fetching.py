@@ -25,7 +25,7 @@ def restore_if_empty(keeper: Keeper, path: Path) -> None:
 
     def fill(draft: Path) -> bool:
         keeper.take_over()  # First, or a live run would collect what is yet to be fetched.
-        _fetch(keeper.place, keeper.index, draft)
+        fetch(keeper.place, keeper.index, draft)
         return bool(keeper.index.files)
 
     try:
@@ -40,7 +40,7 @@ def restore(place: Place, path: Path, replace: bool) -> None:
     """Its run may be live, and is left alone."""
 
     def fill(draft: Path) -> bool:
-        _fetch(place, index, draft)
+        fetch(place, index, draft)
         return True
 
     index = place.current()
@@ -55,7 +55,7 @@ def restore(place: Place, path: Path, replace: bool) -> None:
     raise place.is_busy()
 
 
-def _fetch(place: Place, index: Index, draft: Path) -> None:
+def fetch(place: Place, index: Index, draft: Path) -> None:
     for name, stored in index.files.items():
         with backup.new_file(draft, name) as file:
             for piece in stored.pieces:

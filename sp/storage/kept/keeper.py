@@ -1,7 +1,5 @@
 """Taking a backup over, and bringing it up to date."""
 
-import hashlib
-import itertools
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -9,12 +7,10 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from sp.errors import CheckpointError, Unavailable
-from sp.storage.kept.index import File, Index, Piece
+from sp.storage.kept.index import Index
+from sp.storage.kept.pieces import Pieces
 from sp.storage.kept.place import TRIES, Place
 from sp.stores.uploads import Exists, Source
-
-#: Less than this of a file's end goes with the index, so that a small commit is one upload.
-_LEAST_PIECE = 256 << 10
 
 
 class Keeper:
@@ -24,16 +20,11 @@ class Keeper:
         self.place, self._holder = place, os.urandom(8).hex()
         #: The last one that we wrote.
         self.index = Index()
-        #: By file, the pieces that are known to be how the local one begins.
-        self._pieces: dict[str, list[Piece]] = {}
-        self._inherited: dict[str, File] = {}
-        #: The pieces in the store.
-        self._stored: set[str] = set()
-        self._claim = self._count = 0
+        self._pieces: Pieces | None = None
 
     def take_over(self, check: Callable[[Index], None] = lambda _: None) -> None:
         """Unless `check` raises. A run that had the backup stops at its next update."""
-        if self._claim:
+        if self._pieces:
             check(self.index)
             return
         for _ in range(TRIES):
@@ -43,24 +34,27 @@ class Keeper:
                 self.place.add_index(index)
                 if self.place.numbers()[-1:] == [index.number]:
                     self.place.tidy()
-                    self._stored, self._inherited = self.place.pieces(), dict(index.files)
-                    self.index, self._claim = index, index.number
+                    claim, stored = str(index.number), self.place.pieces()
+                    self.index, self._pieces = index, Pieces(self.place, claim, stored, index.files)
                     return
         raise self.place.is_busy()
 
     def update(self, files: Mapping[str, Source], identity: str, start: str, number: int) -> None:
         """Make these the backup's files. `number` is their checkpoint's."""
+        pieces = self._pieces
+        assert pieces is not None
         while True:
-            stored = {name: self._store(name, content) for name, content in files.items()}
+            stored = pieces.store(files)
             index = Index(self.index.number + 1, self._holder, identity, start, number, stored)
-            if (older := self._make_current(index)) is not None:
+            if (older := self._make_current(index, pieces)) is not None:
                 break
-        self._pieces = {name: self._pieces[name] for name in files}
-        self._inherited = {}
         with suppress(Unavailable):  # The next update does the rest.
-            self._collect(older)
+            for each in older:
+                self.place.remove_index(each)
+            for name in pieces.unneeded():
+                pieces.remove(name)
 
-    def _make_current(self, index: Index) -> list[int] | None:
+    def _make_current(self, index: Index, pieces: Pieces) -> list[int] | None:
         """The numbers of older indexes, or `None` if it must be done again."""
         try:
             self.place.add_index(index)
@@ -75,52 +69,12 @@ class Keeper:
             raise self._lost()
         before, self.index = self.index, index
         if before.number not in numbers:  # Somebody has emptied the place.
-            self._pieces, self._inherited = {}, {}
+            pieces.forget()
             return None
         return numbers[:-1]
-
-    def _store(self, name: str, content: Source) -> File:
-        if name not in self._pieces:
-            self._pieces[name] = self._reusable(name, content)
-        pieces = self._pieces[name]
-        rest = content.cut(sum(piece.size for piece in pieces), content.size)
-        if rest.size < (1 if name.endswith(".sst") else _LEAST_PIECE):
-            return File(tuple(pieces), rest.whole())
-        piece = Piece(f"{self._claim}-{self._count}", rest.size, _sum_of(rest))
-        self._stored.add(piece.name)
-        self.place.add_piece(piece.name, rest)
-        self._count += 1
-        pieces.append(piece)
-        return File(tuple(pieces), b"")
-
-    def _reusable(self, name: str, content: Source) -> list[Piece]:
-        """Names prove nothing: a restored folder gives its files the numbers of lost ones."""
-        pieces, at = [], 0
-        for piece in self._inherited[name].pieces if name in self._inherited else ():
-            start, at = at, at + piece.size
-            is_there = piece.name in self._stored and at <= content.size
-            if not (is_there and _sum_of(content.cut(start, at)) == piece.sha256):
-                break
-            pieces.append(piece)
-        return pieces
-
-    def _collect(self, older: list[int]) -> None:
-        for number in older:
-            self.place.remove_index(number)
-        needed = {piece.name for piece in itertools.chain(*self._pieces.values())}
-        for name in self._stored - needed:
-            self.place.remove_piece(name)
-            self._stored.remove(name)
 
     def _lost(self) -> CheckpointError:
         return CheckpointError(
             f"another run has taken over the backup {self.place.name}, so this one stops. Only "
             "one instance may run; a second pipeline needs its own backup="
         )
-
-
-def _sum_of(content: Source) -> bytes:
-    digest = hashlib.sha256()
-    for block in content.blocks():
-        digest.update(block)
-    return digest.digest()

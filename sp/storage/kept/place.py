@@ -8,13 +8,14 @@ from sp.storage.kept.index import Index
 from sp.stores import Address, Changed, Entry, Missing
 from sp.stores.uploads import FolderUploads, Source, Uploads, uploads_to
 
-_INDEX, _PIECES = "sp-index-", "sp-pieces/"
+_INDEX = "sp-index-"
 #: How often to try again when a live run moves on meanwhile.
 TRIES = 10
 
 
 class Place:
-    def __init__(self, where: Address | Path) -> None:
+    def __init__(self, where: Address | Path, pieces: str = "sp-pieces") -> None:
+        self._pieces = pieces
         self._uploads: Uploads
         if isinstance(where, Path):
             self._uploads, self._prefix = FolderUploads(where), ""
@@ -54,6 +55,9 @@ class Place:
     def add_piece(self, name: str, content: Source) -> None:
         self._uploads.put(self._piece_key(name), content, replace=True, private=True)
 
+    def has_piece(self, name: str) -> bool:
+        return self._uploads.find(self._piece_key(name)) is not None
+
     def piece(self, name: str) -> Source:
         if (entry := self._uploads.find(self._piece_key(name))) is None:
             raise Missing(f"the piece {name} of {self.name} is missing")
@@ -81,4 +85,4 @@ class Place:
         return f"{self._prefix}{_INDEX}{number:012}"
 
     def _piece_key(self, name: str) -> str:
-        return f"{self._prefix}{_PIECES}{name}"
+        return f"{self._prefix}{self._pieces}/{name}"

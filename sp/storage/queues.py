@@ -3,18 +3,23 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from sp.context import ABSENT, StepContext
+from sp.storage.buffers import Buffers
+from sp.storage.slots import ABSENT, Slots
 
 #: As many items as a step handles before a checkpoint gets its chance.
 PAGE = 2048
 
 
+def ends_of(scope: str) -> str:
+    """The scope that has the numbers of each queue's first item, and of its next."""
+    return f"{scope} ends"
+
+
 class Queues:
     """A first-in, first-out queue for each label. An empty one takes no room."""
 
-    def __init__(self, ctx: StepContext, scope: str, pickle: bool = False) -> None:
-        self._ends, self._items = ctx.slots(f"{scope} ends"), ctx.buffers(scope)
-        self._pickle = pickle
+    def __init__(self, ends: Slots, items: Buffers, pickle: bool) -> None:
+        self._ends, self._items, self._pickle = ends, items, pickle
 
     def push(self, label: Hashable, item: Any) -> None:
         front, back = self._ends.get(label) or (0, 0)

@@ -1,0 +1,41 @@
+"""Which member has a key. Each worker has a range of the key groups, and the driver has none."""
+
+from collections import deque
+from collections.abc import Hashable, Mapping, Sequence
+
+from sp.errors import StateError
+from sp.storage import keys
+
+DRIVER = 0
+_MOST_REMEMBERED = 1 << 18
+
+
+class Homes(dict[Hashable, int]):
+    def __init__(self, workers: int) -> None:
+        """With no workers, the driver has every key."""
+        self._members = workers + 1
+        groups = range(keys.KEY_GROUPS)
+        self.of_group = [workers and 1 + group * workers // len(groups) for group in groups]
+
+    def __missing__(self, key: Hashable) -> int:
+        if len(self) >= _MOST_REMEMBERED:
+            self.clear()
+        home = self[key] = self.of(key)
+        return home
+
+    def of(self, key: Hashable) -> int:
+        """What is not a key goes to the driver, where it fails as it would without workers."""
+        try:
+            return DRIVER if key is keys.OWN else self.of_group[keys.group_of(key)]
+        except StateError:
+            return DRIVER
+
+    def split(self, found: Sequence[Hashable]) -> Mapping[int, list[int]]:
+        """For each member, the places of its keys."""
+        places: list[list[int]] = [[] for _ in range(self._members)]
+        try:
+            lists = list(map(places.__getitem__, map(self.__getitem__, found)))
+        except TypeError:
+            lists = [places[self.of(key)] for key in found]
+        deque(map(list.append, lists, range(len(lists))), maxlen=0)
+        return {member: own for member, own in enumerate(places) if own}

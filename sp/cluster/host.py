@@ -1,0 +1,91 @@
+"""A worker's process, as the driver calls it."""
+
+from __future__ import annotations
+
+import logging
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import sp.params
+from sp.cluster import parcels, travel
+from sp.cluster.job import Job
+from sp.cluster.parcels import Depot
+from sp.cluster.relays import Failure, Journalist
+from sp.cluster.worker import Worker
+
+
+class WorkerLost(BaseException):
+    """Not an `Exception`, so that it passes the handlers of every step on its way."""
+
+
+class Surroundings(NamedTuple):
+    """The driver's, as far as a worker's machine has them."""
+
+    folder: str
+    path: list[str]
+    variables: dict[str, str]
+    log_level: int
+
+
+class Answer(NamedTuple):
+    value: Any = None
+    #: Packed: a `Failure`, and what the worker had to tell until then.
+    failure: bytes | None = None
+    #: Why the worker is of no more use to this attempt.
+    lost: str | None = None
+    log: list[tuple[str, int, str]] = []  # noqa: RUF012
+
+
+def packed_job(job: Job) -> bytes:
+    return pickle.dumps((travel.dumps(sp.params.handed_out()), travel.dumps(job)))
+
+
+class Host:
+    """Each call names its attempt, so a process that Ray has restarted takes no part in the old."""
+
+    def __init__(self, member: int, depot: Depot, surroundings: Surroundings | None) -> None:
+        self._member, self._depot, self._journalist = member, depot, Journalist()
+        self._attempt = 0
+        self._worker: Worker | None = None
+        if surroundings:
+            with suppress(OSError):
+                os.chdir(surroundings.folder)
+            sys.path[:0] = [each for each in surroundings.path if each not in sys.path]
+            os.environ.update(surroundings.variables)
+            log = logging.getLogger("sp")
+            log.handlers, log.propagate = [self._journalist], False
+            log.setLevel(surroundings.log_level)
+
+    def start(self, attempt: int, job: bytes) -> Answer:
+        def begin() -> None:
+            self.close()
+            params, rest = pickle.loads(job)
+            sp.params.adopt(travel.loads(params))  # Before the script's modules are imported.
+            self._worker = Worker(travel.loads(rest), self._member, self._depot)
+            self._attempt = attempt
+
+        return self._answer(begin)
+
+    def do(self, attempt: int, function: Callable[..., Any], *arguments: Any) -> Answer:
+        if attempt != self._attempt:
+            return Answer(lost=f"worker {self._member} was restarted")
+        return self._answer(lambda: function(self._worker, *arguments))
+
+    def close(self) -> None:
+        worker, self._worker, self._attempt = self._worker, None, 0
+        if worker is not None:
+            worker.close()
+
+    def _answer(self, call: Callable[[], Any]) -> Answer:
+        try:
+            answer = Answer(call())
+        except WorkerLost as loss:
+            answer = Answer(lost=str(loss))
+        except BaseException as error:
+            told = self._worker and self._worker.told()
+            answer = Answer(failure=parcels.pack((Failure(error), told)))
+        return answer._replace(log=self._journalist.take())

@@ -1,0 +1,149 @@
+"""The workers' state, from the driver's side. Its manifest names one index for each worker."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Hashable
+from contextlib import ExitStack, closing, suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from sp.cluster import parcels
+from sp.cluster.host import WorkerLost
+from sp.cluster.placement import Spot
+from sp.cluster.scattering import scatter
+from sp.cluster.worker import Worker
+from sp.engine import manifest, migration, shard_places
+from sp.engine.graph import Vertex
+from sp.errors import RunError, Unavailable
+from sp.storage import keys
+from sp.storage.contents import StoredSlots
+from sp.storage.kept.place import Place
+from sp.storage.kept.shard import Shard, Uploader
+from sp.storage.store import RocksStore
+from sp.stores.uploads import Source
+
+if TYPE_CHECKING:
+    from sp.cluster.driver import Driver
+
+
+def layout_of(vertices: list[Vertex], spots: dict[str, Spot], workers: int) -> dict[str, Any]:
+    """While this stays the same, each worker can take up the state that it had."""
+    shared = [each for each in vertices if each.inputs and spots[each.name].is_shared]
+    described = manifest.describe([each for each in shared if each.operator.stateful])
+    steps = {
+        name: {**about, "one home": spots[name].has_one_home, "copied": spots[name].is_copied}
+        for name, about in described.items()
+    }
+    return {"workers": workers, "steps": steps}
+
+
+class Keeping:
+    def __init__(self, driver: Driver) -> None:
+        self._driver, self._open = driver, ExitStack()
+        #: Objects are never written twice, so a worker of an earlier attempt can harm none.
+        self._epoch = driver.checkpoint + 1
+        self._claim = f"{self._epoch}-{secrets.randbits(48)}"
+        self._is_fresh, self._is_swept = driver.options.fresh, False
+        self._last_slots: dict[tuple[int, str], StoredSlots] = {}
+        self._has_handed_over = False
+
+    @cached_property
+    def _place(self) -> Place:
+        return self._open.enter_context(closing(shard_places.place_for(self._driver.options)))
+
+    def _record(self, indexes: list[Any]) -> None:
+        driver = self._driver
+        layout = layout_of(driver.vertices, driver.spots, driver.options.workers)
+        place = shard_places.described(driver.options)
+        driver.shards = {"place": place, "layout": layout, "indexes": indexes}
+
+    def scatter(self) -> None:
+        """Share out the state of a folder that has all of it. The start's first save decides."""
+        driver = self._driver
+        if not driver.checkpoint or (driver.shards and driver.shards["indexes"]):
+            return
+        with ExitStack() as stack:
+            shards = [stack.enter_context(closing(Shard())) for _ in range(1, driver.members)]
+            scatter(driver, [shard.store for shard in shards])
+            uploaders = [
+                Uploader(shard, self._place, f"{self._claim}-0-{member}")
+                for member, shard in enumerate(shards, 1)
+            ]
+            self._record([driver.backoff.insist(each.upload) for each in uploaders])
+
+    def claim(self) -> tuple[str, list[Any]]:
+        """What the workers name their objects after, and the indexes that they start from."""
+        driver = self._driver
+        if driver.durable:
+            driver.backoff.insist(partial(self._place.add_piece, self._claim, Source.of(b"")))
+        return self._claim, driver.shards["indexes"] if driver.shards else []
+
+    def upload(self) -> None:
+        driver = self._driver
+        if driver.durable:
+            self._record(driver.backoff.insist(partial(driver.rounds.ask_all, Worker.upload)))
+            driver.probe("uploaded")
+
+    def after_commit(self) -> None:
+        driver = self._driver
+        if not driver.durable:
+            return
+        if not self._is_swept:
+            self._is_swept = True
+            assert isinstance(driver.folder.store, RocksStore)
+            migration.sweep(driver.folder.store)
+            self._sweep(None if self._is_fresh else self._epoch)
+        driver.rounds.ask_all(Worker.acknowledge)
+
+    def _sweep(self, epoch: int | None) -> None:
+        assert self._driver.shards is not None
+        with suppress(Unavailable):  # A later start does the rest.
+            shard_places.sweep(self._place, self._driver.shards["indexes"], epoch)
+
+    def close(self) -> None:
+        driver = self._driver
+        with self._open:
+            if driver.error is not None:
+                return
+            if self._is_swept:
+                self._sweep(self._epoch)
+            elif not driver.durable:
+                with suppress(WorkerLost):  # Only a look at the state would miss it.
+                    self._take_state()
+
+    def _take_state(self) -> None:
+        """With no folder, state can be read for as long as the run's handle lives."""
+        driver = self._driver
+        for step in driver.steps:
+            if step.handle.slots is not None and driver.spots[step.name].is_shared:
+                for sent in driver.rounds.ask_all(Worker.hand_over, step.name):
+                    prefix = manifest.scopes(step.entry)["state"]
+                    for parcel in sent:
+                        slots = (slot for _, slot in parcels.opened([parcel], driver.depot))
+                        driver.folder.store.write(
+                            {keys.address_of_encoded(prefix, key): value for key, value in slots}
+                        )
+        self._has_handed_over = True
+
+    def read_state(self, member: int, name: str, key: Hashable) -> bytes | None:
+        """After the run has ended."""
+        driver = self._driver
+        if self._has_handed_over:
+            prefix = manifest.scopes(driver.nodes[name].entry)["state"]
+            return driver.folder.store.get(keys.address(prefix, key))
+        if (member, name) not in self._last_slots:
+            self._last_slots[member, name] = self._fetch(member, name)
+        return self._last_slots[member, name].get(keys.encode(key))
+
+    def _fetch(self, member: int, name: str) -> StoredSlots:
+        driver = self._driver
+        shards = manifest.load(driver.folder.store).get("shards") if driver.durable else None
+        if not (shards and shards["indexes"]):
+            raise RunError(f"the run {driver.options.name!r} has ended, and its state is gone")
+        with closing(shard_places.place_for(driver.options)) as place:
+            shard = Shard(place, shards["indexes"][member - 1])
+        entry = manifest.load(shard.store)["steps"][name]
+        slots = StoredSlots(shard.store, manifest.scopes(entry)["state"])
+        slots.owner = shard  # type: ignore[attr-defined]
+        return slots

@@ -1,0 +1,124 @@
+"""What one member has for the others in a round, packed as it grows."""
+
+import pickle
+from collections.abc import Hashable, Iterator
+from itertools import starmap
+from typing import Any, Protocol
+
+from msgspec.structs import astuple
+
+from sp.batches import kinds_of
+from sp.cluster import travel
+from sp.errors import RunError
+from sp.portable.classes import is_struct
+
+#: In place of a member's number.
+EVERYONE = -1
+#: What it is for, and the thing itself.
+Item = tuple[Hashable, Any]
+_ROWS_IN_A_PARCEL = 50_000
+#: A smaller parcel goes inside the call, which is quicker than the object store.
+_LEAST_STORED = 32 << 10
+_PLAIN, _BY_VALUE = b"p", b"v"
+
+
+class Depot(Protocol):
+    """Ray's object store, which spills to disk."""
+
+    def put(self, data: bytes) -> Any: ...
+
+    def get(self, ticket: Any) -> bytes: ...
+
+
+class Outbox:
+    def __init__(self, member: int, depot: Depot) -> None:
+        self._member, self._depot = member, depot
+        self._parcels: dict[int, list[Any]] = {}
+        self._open: dict[int, list[Item]] = {}
+        #: In this round, and of those, the ones that are not yet packed.
+        self.rows = self._loose_rows = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._open or self._parcels)
+
+    def post(self, to: int, channel: Hashable, item: Any, rows: int) -> None:
+        self._open.setdefault(to, []).append((channel, item))
+        self.rows += rows
+        self._loose_rows += rows
+        if self._loose_rows >= _ROWS_IN_A_PARCEL:
+            self._seal()
+
+    def take(self) -> dict[int, list[Any]]:
+        """The parcels for each member. The last of its own is not packed at all."""
+        own = self._open.pop(self._member, None)
+        self._seal()
+        parcels, self._parcels, self.rows = self._parcels, {}, 0
+        if own:
+            parcels.setdefault(self._member, []).append(own)
+        return parcels
+
+    def _seal(self) -> None:
+        unsealed, self._open, self._loose_rows = self._open, {}, 0
+        for to, items in unsealed.items():
+            packed = _pack_items(items)
+            parcel = packed if len(packed) < _LEAST_STORED else self._depot.put(packed)
+            self._parcels.setdefault(to, []).append(parcel)
+
+
+def opened(parcels: list[Any], depot: Depot) -> Iterator[Item]:
+    for parcel in parcels:
+        if type(parcel) is list:
+            yield from parcel
+        else:
+            yield from unpack(parcel if type(parcel) is bytes else depot.get(parcel))
+
+
+def pack(value: Any) -> bytes:
+    try:
+        return pickle.dumps(value, 5) + _PLAIN
+    except Exception:
+        return travel.dumps(value) + _BY_VALUE
+
+
+def unpack(packed: bytes) -> Any:
+    return pickle.loads(packed) if packed.endswith(_PLAIN) else travel.loads(packed)
+
+
+def _pack_items(items: list[Item]) -> bytes:
+    try:
+        return pack(items)
+    except Exception:
+        for channel, item in items:
+            try:
+                pack(item)
+            except Exception as error:
+                step = channel[0]  # type: ignore[index]
+                raise RunError(
+                    f"a batch for {step!r} cannot be sent to another process: {error}. Emit plain "
+                    "data, or name the steps that pass such values in on_driver="
+                ) from error
+        raise
+
+
+class _Structs:
+    """Pickled as tuples, which takes half the time."""
+
+    def __init__(self, rows: list[Any]) -> None:
+        self._rows = rows
+
+    def __reduce__(self) -> Any:
+        return _from_tuples, (type(self._rows[0]), list(map(astuple, self._rows)))
+
+
+def _from_tuples(kind: type, tuples: list[Any]) -> list[Any]:
+    return list(starmap(kind, tuples))
+
+
+def compact(data: Any) -> Any:
+    """For a batch that is sure to be packed: what unpacks to an equal one most quickly."""
+    if type(data) is not list or not data or not is_struct(kind := type(data[0])):
+        return data
+    is_plain = kind.__match_args__ == kind.__struct_fields__ and not (
+        hasattr(kind, "__post_init__") or hasattr(data[0], "__dict__")
+    )
+    return _Structs(data) if is_plain and len(kinds_of(data)) == 1 else data

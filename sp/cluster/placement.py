@@ -1,0 +1,181 @@
+"""Where each operator runs, and how rows get there. Whatever would change an answer stays put."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Literal, NamedTuple
+
+from sp.cluster import ordering
+from sp.cluster.ordering import WHOLE, Orders
+from sp.engine import graph, pushdown
+from sp.engine.graph import Vertex
+from sp.errors import PipelineError
+from sp.protocols import Reader, Step, Writer
+from sp.sharing import BATCH_KEY, Feed, Sharing
+from sp.suggestions import nearest
+
+#: How an input's rows travel. With "row and back" they return to where they were, in their order.
+Way = Literal["gather", "deal", "broadcast", "batch", "row", "row and back", "front"]
+_ROUNDS = {None: 0, "row and back": 2, "front": 2}
+_OUT_OF_ORDER = "a later step or writer depends on the order of its rows"
+
+
+class Spot(NamedTuple):
+    #: Whether the workers run it too. The driver runs every step.
+    is_shared: bool
+    #: For people.
+    where: str
+    #: For each input. With `None`, rows stay in their process.
+    ways: tuple[Way | None, ...] = ()
+    #: Whether the driver has every key's state, and whether each member has a copy of all of it.
+    has_one_home: bool = False
+    is_copied: bool = False
+    #: For a reader: whether the driver cuts its input into pieces, which the workers decode.
+    is_dealt: bool = False
+
+    def rounds(self, index: int) -> int:
+        """How many rounds a row takes from this input to the output."""
+        return _ROUNDS.get(self.ways[index], 1)
+
+
+def place(vertices: list[Vertex], on_driver: Collection[str]) -> dict[str, Spot]:
+    names = [vertex.name for vertex in vertices]
+    for name in {*on_driver} - {*names}:
+        raise PipelineError(f"on_driver names no step of the run: {name!r}{nearest(name, names)}")
+    wishes = _wishes(vertices, on_driver)
+    ways = _in_order(vertices, wishes)
+    spots: dict[str, Spot] = {}
+    for vertex in vertices:
+        wish, fed = wishes[vertex], [spots[source.name].is_shared for source, _ in vertex.inputs]
+        if isinstance(wish, str):
+            where = f"the driver, as {wish}" if wish else "the driver"
+            spot = Spot(False, where, tuple("gather" if each else None for each in fed))
+        elif isinstance(vertex.operator, Reader):
+            spot = _of_reader(vertex, vertex.operator, vertices, wishes)
+        elif wish.by == "nothing":
+            spot = _of_stateless(wish, fed)
+        else:
+            spot = _of_keyed(wish, ways[vertex], len(fed))
+        spots[vertex.name] = spot
+    return spots
+
+
+def _wishes(vertices: list[Vertex], on_driver: Collection[str]) -> dict[Vertex, Sharing | str]:
+    """How each could be shared if order did not matter, or why not."""
+    answering: set[Vertex] = set()
+    for vertex in reversed(vertices):
+        if vertex in answering or getattr(vertex.operator, "replies", False):
+            answering.update(source for source, _ in vertex.inputs)
+    wishes: dict[Vertex, Sharing | str] = {}
+    depths: dict[Vertex, int] = {}
+    redone: set[Vertex] = set()
+    for vertex in vertices:
+        operator, sources = vertex.operator, [source for source, _ in vertex.inputs]
+        depth = max(map(depths.__getitem__, sources), default=0)
+        depths[vertex] = depth + operator.nesting
+        if operator.can_send_again or operator.withdraws or not redone.isdisjoint(sources):
+            redone.add(vertex)
+        if isinstance(operator, Writer):
+            wishes[vertex] = ""
+        elif vertex.name in on_driver or vertex.plain_name in on_driver:
+            wishes[vertex] = "on_driver says so"
+        elif vertex in answering:
+            wishes[vertex] = "a publisher waits for its answer"
+        elif depth or operator.nesting:
+            wishes[vertex] = "it is in a loop"
+        elif vertex.scenario is not None:
+            wishes[vertex] = "it belongs to a scenario"
+        elif vertex in redone and operator.stateful:
+            wishes[vertex] = "its rows may be withdrawn and sent anew"
+        else:
+            wishes[vertex] = _wish(vertex, operator) if isinstance(operator, Step) else Sharing()
+    return wishes
+
+
+def _wish(vertex: Vertex, step: Step) -> Sharing | str:
+    if not vertex.inputs:
+        return "it has no input"
+    main = vertex.inputs[0][0]
+    readers = graph.readers(main.readers)
+    is_keyed = bool(main.keying()) and all(main.keying())
+    wish = step.sharing(Feed(is_keyed, readers, lambda: bool(pushdown.planned(*vertex.inputs[0]))))
+    if isinstance(wish, str) or not wish.copies_sides:
+        return wish
+    tables = {each for side, _ in vertex.inputs[1:] if side.is_bounded for each in side.readers}
+    is_pushed = any(reader.callback or reader.journaled for reader in readers)
+    if tables and (is_pushed or not tables.isdisjoint(main.readers)):
+        return "its rows may have to wait for its table"
+    return wish
+
+
+def _in_order(vertices: list[Vertex], wishes: dict[Vertex, Sharing | str]) -> dict[Vertex, Way]:
+    """From the writers back, take away the wishes that would upset an order that is needed."""
+    needs: dict[Vertex, dict[str | None, Orders]] = {vertex: {} for vertex in vertices}
+    ways: dict[Vertex, Way] = {}
+    for vertex in reversed(vertices):
+        wish, after = wishes[vertex], frozenset().union(*needs[vertex].values())
+        own = frozenset({WHOLE})
+        if isinstance(vertex.operator, Writer):
+            own = ordering.of_writer(vertex.operator)
+        elif not isinstance(wish, str):
+            own = ordering.of_input(vertex, wish, after)
+            if wish.by != "nothing":
+                ways[vertex], wishes[vertex] = _keyed_way(vertex, wish, needs[vertex])
+                own = frozenset({WHOLE}) if isinstance(wishes[vertex], str) else own
+        for index, (source, output) in enumerate(vertex.inputs):
+            is_table = index and not isinstance(wish, str) and wish.copies_sides
+            needed = needs[source].get(output, frozenset())
+            needs[source][output] = needed | ({WHOLE} if is_table else own)
+    return ways
+
+
+def _keyed_way(
+    vertex: Vertex, wish: Sharing, needs: dict[str | None, Orders]
+) -> tuple[Way, Sharing | str]:
+    assert wish.by != "nothing"
+    is_main_only = not any(orders for output, orders in needs.items() if output)
+    if is_main_only and ordering.keeps(vertex, wish, needs.get(None, ())):
+        return wish.by, wish
+    if wish.aggregates_first:
+        return wish.by, wish._replace(key="")
+    if is_main_only and wish.by == "row" and wish.keeps_places:
+        return "row and back", wish
+    return wish.by, _OUT_OF_ORDER
+
+
+def _of_reader(
+    vertex: Vertex, reader: Reader, vertices: list[Vertex], wishes: dict[Vertex, Sharing | str]
+) -> Spot:
+    fed = [each for each in vertices if any(source is vertex for source, _ in each.inputs)]
+    if all(isinstance(wishes[each], str) and each.operator.gives_output for each in fed):
+        return Spot(False, "the driver, as all of its rows go there")
+    if reader.can_be_shared:
+        return Spot(True, "the workers, each with some of its partitions")
+    if reader.unpacker() is not None:
+        return Spot(True, "the workers, in ranges that the driver cuts", is_dealt=True)
+    return Spot(False, "the driver")
+
+
+def _of_stateless(wish: Sharing, fed: list[bool]) -> Spot:
+    if wish.copies_sides:
+        sides: list[Way] = ["broadcast"] * (len(fed) - 1)
+        where = "the workers, each with a copy of the table"
+        return Spot(True, where, (None if fed[0] else "deal", *sides), is_copied=True)
+    if any(fed):
+        return Spot(True, "the workers", (None,) * len(fed))
+    if wish.is_costly:
+        deals: list[Way] = ["deal"] * len(fed)
+        return Spot(True, "the workers, a share of the batches each", tuple(deals))
+    return Spot(False, "the driver, where its rows are", (None,) * len(fed))
+
+
+def _of_keyed(wish: Sharing, way: Way, inputs: int) -> Spot:
+    key = {None: "its key", BATCH_KEY: BATCH_KEY}.get(wish.key, f"the key {wish.key}")
+    where = f"the workers, by {key}"
+    if way == "row and back":
+        where += ", and then back in order"
+    elif wish.key == "":
+        where = "the driver, after aggregating where the rows are"
+    elif wish.aggregates_first:
+        where += ", after aggregating where the rows are"
+    return Spot(True, where, (way,) * inputs, has_one_home=wish.key == "")
