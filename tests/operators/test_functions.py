@@ -202,7 +202,7 @@ def test_reduce_emits_when_a_window_ends_and_then_forgets_it():
     assert run.variables["out"] == [(None, 3)]
     run.finish()
     assert run.variables["out"] == [(None, 3), (None, 5)]
-    assert stored_entries(run) == 2  # The two ends of its queue.
+    assert stored_entries(run) == 0
 
 
 def test_apply_emits_only_what_it_pushes():

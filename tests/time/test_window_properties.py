@@ -102,7 +102,7 @@ def test_a_sessions_parts_are_full_and_together_equal_duckdb(seed, lateness):
     run = run_shuffled(steps, records, seed)
     query = f"SELECT k, s, list(id ORDER BY id) FROM {sessions(6)} GROUP BY k, s"
     assert_same(run.variables["out"], answer(query, r=records))
-    assert_nothing_left(run, 3 + 1)  # And the end of the queue of `reduce`.
+    assert_nothing_left(run, 3)
 
 
 @every_window
