@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import enum
 import functools
+import inspect
 import pkgutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -132,16 +133,31 @@ def named(qualname: str) -> Iterator[type]:
 
 
 @functools.cache
-def key_class(qualname: str) -> str:
-    """The full name of a key's class. A key stores only its last part, so that modules can move."""
-    for kind in named(qualname):
-        if kind.__hash__ and (is_enum(kind) or is_struct(kind) or is_dataclass(kind)):  # type: ignore[truthy-function]
-            return _name(kind)
-    raise StateError(f"stored keys need the class {qualname}, which is not defined")
+def key_class(qualname: str, size: int) -> str:
+    """The full name of a key's class. A key stores only its last part, so that modules can move.
+
+    Of several classes with that name, it is one whose keys have `size` fields.
+    """
+    sizes = {kind: own for kind in named(qualname) if (own := _key_size(kind)) is not None}
+    if not sizes:
+        raise StateError(f"stored keys need the class {qualname}, which is not defined")
+    return _name(min(sizes, key=lambda kind: sizes[kind] != size))
+
+
+def _key_size(kind: Any) -> int | None:
+    """How many fields a key of this class stores, or `None` if it cannot be one."""
+    if kind.__hash__ is None:
+        return None
+    if is_enum(kind):
+        return 1
+    if is_struct(kind):
+        is_hashable = kind.__struct_config__.frozen or inspect.isfunction(kind.__hash__)
+        return len(kind.__struct_fields__) if is_hashable or not kind.__struct_config__.eq else None
+    return sum(f.compare for f in dataclasses.fields(kind)) if is_dataclass(kind) else None
 
 
 def key_from(qualname: str, values: Sequence[Any]) -> Any:
-    name = key_class(qualname)
+    name = key_class(qualname, len(values))
     kind = _find(name)
     if is_enum(kind):
         return kind[values[0]]

@@ -23,6 +23,7 @@ import pytest
 import sp
 from sp import portable
 from sp.portable import pack, pack_all, unpack
+from sp.storage import keys
 from tests.support import counter, output, python, script, served
 
 NEW_YORK = ZoneInfo("America/New_York")
@@ -227,3 +228,16 @@ class Price(msgspec.Struct):
 @pytest.mark.parametrize("value", [Price(1), pd.Timedelta(5)], ids=type)
 def test_a_value_is_not_built_twice_or_rounded(value):
     assert portable.unpack(portable.pack(value)) == value
+
+
+def test_a_key_is_not_read_as_another_class_of_its_name():
+    def unhashable():
+        return msgspec.defstruct("Lot", ["number"], module="a")
+
+    def wider():
+        return msgspec.defstruct("Lot", ["number", "size"], module="b", frozen=True)
+
+    others = [unhashable(), wider()]
+    key = msgspec.defstruct("Lot", ["number"], module="c", frozen=True)(7)
+    others += [unhashable(), wider()]
+    assert keys.decode(keys.encode(key)) == key
