@@ -34,7 +34,8 @@ def sync_folder(path: str | os.PathLike[str]) -> None:
 
 
 def mount_point(path: str) -> str:
-    """Of the file system that an absolute path without links is on, or would be made on."""
+    """Of the file system that a path without links is on, or would be made on."""
+    path = os.path.abspath(path)
     while not os.path.ismount(path):
         path = os.path.dirname(path)
     return path

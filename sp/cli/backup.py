@@ -1,13 +1,19 @@
 """`sp backup` and `sp restore`."""
 
+from __future__ import annotations
+
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import click
 
 from sp.cli import folders
 from sp.cli.flags import flag
+
+if TYPE_CHECKING:
+    from sp.stores import Address
 
 _connection_flag = flag("--connection", metavar="NAME", help="The connection that reaches it.")
 
@@ -74,4 +80,19 @@ def _restore(source: str, connection: str | None, checkpoint: Path, replace: boo
             if content is not None:
                 return restore(partial(unpack, content), checkpoint, replace)
     with closing(Place(found)) as place:
-        return fetching.restore(place, checkpoint, replace)
+        fetching.restore(place, checkpoint, replace)
+    return _gather(checkpoint, found)
+
+
+def _gather(checkpoint: Path, backup: Address | Path) -> None:
+    """The backup's own run would in time remove the objects that hold its workers' state."""
+    from sp.engine import manifest
+    from sp.engine.shard_places import gather_from
+    from sp.portable import stand_ins
+    from sp.storage.folder import Folder
+    from sp.storage.store import RocksStore
+
+    with closing(Folder(checkpoint, fresh=False)) as folder:
+        shards = manifest.load(folder.store, stand_ins.always).get("shards")
+        if shards and shards["indexes"]:
+            gather_from(cast(RocksStore, folder.store), checkpoint, backup, stand_ins.always)

@@ -60,7 +60,7 @@ def report(vertices: list[Vertex], options: Options) -> bool:
     from sp.engine.dry_run import DryRun
 
     assert options.folder is not None
-    with saved.read(options.folder) as found:
+    with saved.read(options.folder, options.backup) as found:
         if options.fresh:
             raise CheckpointError(f"fresh=True would discard all state in {options.folder}")
         dry_run = DryRun(found, vertices, options.upgrades)

@@ -5,8 +5,6 @@ import shutil
 import sys
 import threading
 import time
-import traceback
-from pathlib import Path
 
 import click
 
@@ -14,6 +12,7 @@ import sp
 from sp.params import hide
 from sp.runs.handle import Run
 from sp.runs.history import outcome_of
+from sp.tracebacks import of_users_code
 
 log = logging.getLogger("sp")
 _BAR_WIDTH = 24
@@ -100,11 +99,7 @@ def _describe(error: BaseException) -> str:
     """Our own errors in a line, and others with a traceback of the user's code alone."""
     if isinstance(error, sp.Error):
         return "\n".join([f"Error: {error}", *getattr(error, "__notes__", ())])
-    shown = traceback.TracebackException.from_exception(error)
-    ours = str(Path(sp.__file__).parent) + "/"
-    if not shown.stack[-1].filename.startswith(ours):
-        shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith(ours)]
-    return "".join(shown.format()).rstrip("\n")
+    return of_users_code(error)
 
 
 def _rows_read(run: Run) -> int:

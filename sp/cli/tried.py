@@ -77,7 +77,7 @@ def _drawn(vertices: list[Vertex], options: Options) -> Json:
     try:
         plan = plan_of(vertices, options)
     except Exception as error:  # As for a column that is not there. The graph helps to find it.
-        plan, result["error"] = outline_of(vertices), _described(error)
+        plan, result["error"] = outline_of(vertices, options), _described(error)
     return result | {"graph": drawing(plan, vertices)["nodes"]}
 
 

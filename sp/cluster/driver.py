@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from sp.cluster import job, nodes, travel
+from sp.cluster import job, nodes, parcels, travel
 from sp.cluster.homes import DRIVER
 from sp.cluster.host import WorkerLost, packed_job
 from sp.cluster.keeping import Keeping
@@ -27,6 +27,7 @@ from sp.engine.retry import Backoff
 from sp.engine.threads import inside
 from sp.errors import RunError, Unavailable
 from sp.protocols import Reader
+from sp.storage import keys
 from sp.storage.folder import Folder, Scratch
 
 if TYPE_CHECKING:
@@ -131,7 +132,7 @@ class Driver(Member):
         """To the last checkpoint, as a new start would, but with the same handle."""
         problem = f"a worker was lost ({loss})"
         once = [reader.name for reader in self.readers if not reader.operator.can_reopen]
-        self._losses += 1
+        self._losses, self.losses = self._losses + 1, self.losses + 1
         if not self.durable:
             raise RunError(f"{problem}, and with no checkpoint= there is nothing to go back to")
         if self.stop_requested.is_set():
@@ -145,7 +146,6 @@ class Driver(Member):
         self.opened.close()
         self.end_publish()
         self.replaying = self.may_park = self.cut_short = self.completed = False
-        self.watch = None
         self.load(manifest.load(self.folder.store))
         loop.start(self)
 
@@ -227,7 +227,7 @@ class Driver(Member):
 
     def read_state(self, member: int, name: str, key: Hashable) -> bytes | None:
         def ask() -> Any:
-            call = self.rounds.call(member, Worker.read_state, name, key)
+            call = self.rounds.call(member, Worker.read_state, name, keys.encode(key))
             return self.rounds.values(self.crew.answers([call]))[0]
 
         self.sync()
@@ -235,6 +235,17 @@ class Driver(Member):
             return cast(bytes | None, answer)
         self.wait_until_done()
         return self.gate.hold(partial(self.keeping.read_state, member, name, key))
+
+    def some_keys(self, name: str, limit: int) -> list[Hashable]:
+        share = -(-limit // (self.members - 1))
+        asked = self._visit_if_live(lambda: self.rounds.ask_all(Worker.some_keys, name, share))
+        return [key for answers in asked for answer in answers for key in parcels.unpack(answer)][
+            :limit
+        ]
+
+    def state_size(self) -> int | None:
+        own = super().state_size()
+        return None if own is None else own + self.keeping.size
 
     def dismiss(self) -> None:
         try:

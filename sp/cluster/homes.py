@@ -1,4 +1,4 @@
-"""Which member has a key. Each worker has a range of the key groups, and the driver has none."""
+"""Which member has a key. Each worker has some of the key groups, and the driver has none."""
 
 from collections import deque
 from collections.abc import Hashable, Mapping, Sequence
@@ -7,6 +7,9 @@ from sp.errors import StateError
 from sp.storage import keys
 
 DRIVER = 0
+#: A CRC is linear, so short keys leave some bits of their groups alike, and a range of groups would
+#: have all of them or none. This is part of the stored format.
+_MIXER = 633
 _MOST_REMEMBERED = 1 << 18
 
 
@@ -14,8 +17,9 @@ class Homes(dict[Hashable, int]):
     def __init__(self, workers: int) -> None:
         """With no workers, the driver has every key."""
         self._members = workers + 1
-        groups = range(keys.KEY_GROUPS)
-        self.of_group = [workers and 1 + group * workers // len(groups) for group in groups]
+        size = keys.KEY_GROUPS
+        mixed = (group * _MIXER % size for group in range(size))
+        self.of_group = [workers and 1 + place * workers // size for place in mixed]
 
     def __missing__(self, key: Hashable) -> int:
         if len(self) >= _MOST_REMEMBERED:

@@ -12,6 +12,7 @@ from sp.cluster.nodes import ReaderReport
 from sp.cluster.placement import Spot
 from sp.engine.graph import Vertex
 from sp.engine.options import Options
+from sp.engine.watching import Glimpse
 from sp.errors import PipelineError
 from sp.pipeline import Operator
 from sp.protocols import Reader
@@ -51,6 +52,8 @@ class Orders(NamedTuple):
     #: Whether a commit waits, and whether the rows fail as published ones do.
     flush: bool
     publishing: bool
+    #: While a console is open, the nodes whose rows it shows.
+    watched: list[str] | None
 
 
 class Report(NamedTuple):
@@ -68,6 +71,7 @@ class Report(NamedTuple):
     readers: dict[str, ReaderReport]
     #: Packed: its dead letters, and the errors for the hook.
     told: bytes | None
+    glimpse: Glimpse | None
 
 
 class Outline(Operator):

@@ -6,7 +6,8 @@ import secrets
 from collections.abc import Hashable
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 from sp.cluster import parcels
 from sp.cluster.host import WorkerLost
@@ -45,8 +46,11 @@ class Keeping:
         self._epoch = driver.checkpoint + 1
         self._claim = f"{self._epoch}-{secrets.randbits(48)}"
         self._is_fresh, self._is_swept = driver.options.fresh, False
-        self._last_slots: dict[tuple[int, str], StoredSlots] = {}
+        #: By worker, its last checkpoint, for a look at the state after the end.
+        self._last: dict[int, Shard] = {}
         self._has_handed_over = False
+        #: The bytes of all workers' state at the last commit.
+        self.size = 0
 
     @cached_property
     def _place(self) -> Place:
@@ -82,7 +86,9 @@ class Keeping:
     def upload(self) -> None:
         driver = self._driver
         if driver.durable:
-            self._record(driver.backoff.insist(partial(driver.rounds.ask_all, Worker.upload)))
+            uploads = driver.backoff.insist(partial(driver.rounds.ask_all, Worker.upload))
+            self._record([index for index, _ in uploads])
+            self.size = sum(size for _, size in uploads)
             driver.probe("uploaded")
 
     def after_commit(self) -> None:
@@ -132,18 +138,18 @@ class Keeping:
         if self._has_handed_over:
             prefix = manifest.scopes(driver.nodes[name].entry)["state"]
             return driver.folder.store.get(keys.address(prefix, key))
-        if (member, name) not in self._last_slots:
-            self._last_slots[member, name] = self._fetch(member, name)
-        return self._last_slots[member, name].get(keys.encode(key))
+        if member not in self._last:
+            self._last[member] = self._fetch(member)
+        store = self._last[member].store
+        prefix = manifest.scopes(manifest.load(store)["steps"][name])["state"]
+        return StoredSlots(store, prefix).get(keys.encode(key))
 
-    def _fetch(self, member: int, name: str) -> StoredSlots:
+    def _fetch(self, member: int) -> Shard:
         driver = self._driver
         shards = manifest.load(driver.folder.store).get("shards") if driver.durable else None
         if not (shards and shards["indexes"]):
             raise RunError(f"the run {driver.options.name!r} has ended, and its state is gone")
-        with closing(shard_places.place_for(driver.options)) as place:
-            shard = Shard(place, shards["indexes"][member - 1])
-        entry = manifest.load(shard.store)["steps"][name]
-        slots = StoredSlots(shard.store, manifest.scopes(entry)["state"])
-        slots.owner = shard  # type: ignore[attr-defined]
-        return slots
+        with closing(
+            shard_places.place_of(shards, cast(Path, driver.options.folder), driver.options.backup)
+        ) as place:
+            return Shard(place, shards["indexes"][member - 1])

@@ -172,13 +172,13 @@ class Member(Engine):
             if isinstance(step, SharedStep) and (step.name, None) in news:
                 step.agree(news[step.name, None])
         for route in self.routes.values():
-            route.after_deliveries()
+            route.node.perform(route.after_deliveries)
         self.board.round += 1
         self.attention = True
 
     def _deliver(self, sender: int, channel: Any, item: Any) -> None:
         if channel in self.routes:
-            self.routes[channel].deliver(sender, item)
+            (route := self.routes[channel]).node.perform(route.deliver, sender, item)
             return
         step = cast(StepNode, self.nodes[channel[0]])
         if channel[1] == _TOLD:

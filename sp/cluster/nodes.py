@@ -71,6 +71,9 @@ class DriversStep(SharedStep):
             return super().read_state(key)
         return self.engine.read_state(home, self.name, key)
 
+    def some_keys(self, limit: int) -> list[Hashable]:
+        return self.engine.some_keys(self.name, limit) or super().some_keys(limit)
+
     def change_state(self, key: Hashable, packed: bytes | None) -> None:
         self.engine.drain()  # Or it would overtake what was published before it.
         self.engine.post(self.homes.of(key), (self.name, STATE), (key, packed), 1)

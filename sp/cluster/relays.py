@@ -1,7 +1,6 @@
 """On a worker, what is the driver's business: dead letters, errors and the log."""
 
 import logging
-import traceback
 from typing import Any
 
 from sp.cluster import parcels
@@ -9,6 +8,7 @@ from sp.context import Metadata, without_offsets
 from sp.dead_letters import DeadLetter
 from sp.engine.node import Node
 from sp.errors import RunError
+from sp.tracebacks import OnWorker, of_users_code
 
 
 class Relay:
@@ -41,15 +41,11 @@ class Relay:
         return taken
 
 
-class OnWorker(Exception):
-    """The cause of an exception that a worker raised: its traceback there."""
-
-
 class Failure:
     """An exception on its way to the driver, where it is raised as itself."""
 
     def __init__(self, error: BaseException) -> None:
-        self._trace = "".join(traceback.format_exception(error))
+        self._trace = of_users_code(error)
         self._notes = list(getattr(error, "__notes__", ()))
         self._summary = f"{type(error).__name__}: {error}"
         try:

@@ -73,7 +73,9 @@ class Rounds:
         def inbox(member: int) -> list[list[Any]]:
             return [[*each.get(member, ()), *each.get(EVERYONE, ())] for each in sent]
 
-        about = news, self.quota if readers else 0, list(readers), ending, flush, driver.publishing
+        reading = self.quota if readers else 0, list(readers), ending
+        watched = driver.watch.wanted() if driver.watch else None
+        about = news, *reading, flush, driver.publishing, watched
         self._calls = [
             self.call(member, Worker.play, Orders(self._now, inbox(member), *about))
             for member in self._workers
@@ -95,7 +97,9 @@ class Rounds:
             node.elsewhere = total
         for shares in self._shares:
             shares.hear(tuple(report.readers[shares.name] for report in reports))
-        for report in reports:
+        for member, report in enumerate(reports, 1):
+            if report.glimpse:
+                driver.glimpses[member] = report.glimpse
             driver.changed |= report.changed
             self._hear(report.told)
         self.due = min(report.due for report in reports)

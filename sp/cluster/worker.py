@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Hashable
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any, cast
@@ -13,16 +12,19 @@ from sp.cluster.job import Job, Orders, Report
 from sp.cluster.member import Member
 from sp.cluster.parcels import Depot
 from sp.cluster.relays import Relay
-from sp.engine import loop, manifest, threads
+from sp.engine import loop, manifest, threads, watching
 from sp.engine.commit import flush_steps
 from sp.engine.graph import Vertex
 from sp.engine.node import Node
 from sp.engine.shard_places import place_for
 from sp.errors import CheckpointError
 from sp.protocols import Reader
+from sp.storage import keys
 from sp.storage.contents import StoredSlots
 from sp.storage.folder import Scratch
 from sp.storage.kept.shard import Shard, Uploader
+
+_GLIMPSE_SECONDS = 0.5
 
 
 class Worker(Member):
@@ -30,6 +32,7 @@ class Worker(Member):
         self.job = job
         #: The parcels that it sent to itself.
         self._own: list[Any] = []
+        self._next_glimpse = 0.0
         with ExitStack() as held:
             folder = self._restore(member, held) if job.options.folder else Scratch()
             folder.identity = job.identity
@@ -114,7 +117,14 @@ class Worker(Member):
             {name: self.nodes[name].total_counts().as_dict() for name in self.nodes},
             {reader.name: cast(nodes.Share, reader).report() for reader in self.readers},
             self.told(),
+            self._glimpse(orders.watched),
         )
+
+    def _glimpse(self, watched: list[str] | None) -> watching.Glimpse | None:
+        if watched is None or time.monotonic() < self._next_glimpse:
+            return None
+        self._next_glimpse = time.monotonic() + _GLIMPSE_SECONDS
+        return watching.glimpse(self, watched)
 
     def _attend(self) -> None:
         if self.attention:
@@ -132,10 +142,10 @@ class Worker(Member):
     def told(self) -> bytes | None:
         return parcels.pack(told) if any(told := self._relay.take()) else None
 
-    def upload(self) -> Any:
-        """Make the state durable, and return its index, which nothing refers to yet."""
+    def upload(self) -> tuple[Any, int]:
+        """Make the state durable. Returns its index, which nothing refers to yet, and its size."""
         self.turn(self.save)
-        return self._uploader.upload()
+        return self._uploader.upload(), cast(Shard, self.folder).state_size()
 
     def acknowledge(self) -> None:
         """The driver has committed the last upload."""
@@ -143,11 +153,11 @@ class Worker(Member):
             self.turn(reader.acknowledge)
         self._uploader.collect()
 
-    def read_state(self, name: str, key: Hashable) -> bytes | None:
-        return cast(nodes.SharedStep, self.nodes[name]).own_state().packed(key)
+    def read_state(self, name: str, key: bytes) -> bytes | None:
+        return cast(nodes.SharedStep, self.nodes[name]).own_state().packed(keys.decode(key))
 
-    def state_size(self) -> int:
-        return self.folder.state_size() if isinstance(self.folder, Shard) else 0
+    def some_keys(self, name: str, limit: int) -> bytes:
+        return parcels.pack(cast(nodes.SharedStep, self.nodes[name]).own_state().some_keys(limit))
 
     def hand_over(self, name: str) -> list[Any]:
         """All of a step's `sp.state`, as parcels."""

@@ -41,7 +41,7 @@ def state(folder: Path, query: Query) -> Json:
 
 
 def letters(folder: Path, query: Query) -> Json:
-    with saved.read(folder) as found:
+    with saved.read(folder, needs_state=False) as found:
         chosen = (pair for pair in found.letters() if query.get("node") in (None, pair[1].step))
         last = deque(chosen, stored.MOST_LETTERS + 1)
         return {
@@ -53,7 +53,7 @@ def letters(folder: Path, query: Query) -> Json:
 
 
 def replay(folder: Path, query: Query) -> Json:
-    with saved.read(folder) as found:
+    with saved.read(folder, needs_state=False) as found:
         request = stored.replay_request(query, found.snapshot.identity, found.manifest["upgrades"])
     deadline = time.monotonic() + _PATIENCE
     with inbox.leave(folder, request._asdict()) as file:

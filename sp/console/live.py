@@ -55,7 +55,7 @@ class Live:
     def graph(self, query: Query) -> Json:
         engine = _run(query).engine
         vertices = [node.vertex for node in engine.nodes.values()]
-        return drawing(outline_of(vertices), vertices)
+        return drawing(outline_of(vertices, engine.options), vertices)
 
     def history(self, query: Query) -> Json:
         run = _run(query)
@@ -71,8 +71,8 @@ class Live:
         run = _run(query)
         if not run.engine.started.is_set():
             raise Refusal(503, "the run is not ready yet")
-        op, slots = lookups.slots_of({"name": query["node"], "run": run})
-        keys = op.engine.look(partial(slots.some_keys, stored.MOST_KEYS))
+        op, _ = lookups.slots_of({"name": query["node"], "run": run})
+        keys = op.node.some_keys(stored.MOST_KEYS)
         packed = lookups.packed_state(op, stored.key_query(query))
         return {"keys": stored.key_texts(keys), "value": stored.value(packed)}
 

@@ -14,6 +14,8 @@ class Alone:
     __slots__ = ()
     #: This engine's number, and how many share the run.
     member, members = 0, 1
+    #: How often a worker has been lost since this process began the run.
+    losses = 0
 
     def way_in(self, node: Node[Any], index: int, receive: Emit) -> Emit:
         """What takes the batches for an input."""

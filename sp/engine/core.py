@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from sp.engine.backing_up import Backup
     from sp.engine.upgrade_plan import Plan
     from sp.engine.watch import Watch
+    from sp.engine.watching import Glimpse
 
 T = TypeVar("T")
 #: `sp.testing` puts functions here to hear of each gap in which a crash could fall.
@@ -120,6 +121,8 @@ class Engine(Alone):
         #: With a backup: the start that had last added to it, and this one.
         self.starts: list[str] = saved.get("starts", [])
         self.watch: Watch | None = None
+        #: By worker, what it last showed of itself to a watch.
+        self.glimpses: dict[int, Glimpse] = {}
         self._upgrades_had = saved["upgrades"]
         #: The name that a callback's idempotency keys are filed under, if a rename has changed it.
         self.filed_as: dict[str, str] = saved["callbacks"]
@@ -318,6 +321,10 @@ class Engine(Alone):
     def appender(self, kind: int, name: str) -> Append | None:
         journal = self.journal
         return None if journal is None else journal.appender(kind, name, self.request_checkpoint)
+
+    def state_size(self) -> int | None:
+        """The bytes on disk, with a checkpoint folder."""
+        return self.folder.state_size() if isinstance(self.folder, Folder) else None
 
     def expose(self, variable: str, read: Callable[[], Any]) -> None:
         self.variables[variable] = read

@@ -161,6 +161,10 @@ class Node(Generic[Kind]):
         """Whether rows of an input that ends may still be waiting in it."""
         return self.counts.held > 0 and not self.ended and self.vertex.is_bounded
 
+    def perform(self, action: Callable[..., None], *arguments: Any) -> None:
+        """Do work that comes from another process, where a watch can time it as this node's."""
+        action(*arguments)
+
     def work(self) -> bool:
         """Do a slice of what waits between batches, and say whether there was any."""
         return False
@@ -215,7 +219,7 @@ class Node(Generic[Kind]):
 
     def rows_sent(self) -> int:
         """On the main output, since this start."""
-        return self.edges[None].rows - self.counts.rows_out
+        return self.edges[None].rows - self.counts.rows_out + self.elsewhere.get("rows_out", 0)
 
     def total_counts(self) -> Counts:
         """Rows are counted once, on the edges, and added to the earlier starts' here."""

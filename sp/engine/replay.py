@@ -23,6 +23,7 @@ def replay_journal(engine: Engine) -> None:
         entries = engine.upgrade.translate(entries)
     for time, kind, name, packed in entries:
         engine.catch_up(time)
+        engine.changed = True
         if kind == INPUT:
             engine.publishing = True
             _named(callbacks, name).take_published(portable.unpack(packed))

@@ -1,9 +1,11 @@
 """A folder's last checkpoint, read from outside its run and without the pipeline's code."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sp import portable
 from sp.engine import manifest
@@ -12,10 +14,13 @@ from sp.errors import CheckpointError, StateError
 from sp.portable import stand_ins
 from sp.storage import contents, journal
 from sp.storage.disk import damaged
-from sp.storage.folder import JOURNAL, PENDING
-from sp.storage.snapshot import Snapshot, snapshot
-from sp.storage.store import after
+from sp.storage.folder import JOURNAL, PENDING, STATE
+from sp.storage.snapshot import Snapshot, snapshot, state_files
+from sp.storage.store import RocksStore, after
 from sp.suggestions import nearest
+
+if TYPE_CHECKING:
+    from sp.stores import Address
 
 
 class Scope(NamedTuple):
@@ -85,6 +90,20 @@ def scopes(entry: dict[str, Any]) -> list[Scope]:
 
 
 @contextmanager
-def read(source: Path) -> Iterator[Saved]:
+def read(
+    source: Path, backup: Address | Path | None = None, *, needs_state: bool = True
+) -> Iterator[Saved]:
+    """If it `needs_state`, that of any workers is fetched too, perhaps from the `backup`."""
     with snapshot(source) as taken:
-        yield Saved(source, taken)
+        shards = manifest.load(taken.store, stand_ins.always).get("shards")
+        is_apart = needs_state and shards and shards["indexes"]
+        yield Saved(source, _gathered(source, taken, backup) if is_apart else taken)
+
+
+def _gathered(source: Path, taken: Snapshot, backup: Address | Path | None) -> Snapshot:
+    from sp.engine.shard_places import gather_from
+
+    taken.store.close()  # Its next use opens it again.
+    with closing(RocksStore(taken.path / STATE)) as private:
+        gather_from(private, source, backup, stand_ins.always)
+    return taken._replace(state_files=state_files(taken.path))

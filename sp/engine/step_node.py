@@ -168,6 +168,10 @@ class StepNode(Node[Step]):
         slots = self.own_state()
         return self.engine.look(lambda: slots.packed(key))
 
+    def some_keys(self, limit: int) -> list[Hashable]:
+        """From outside the pipeline, a few keys that have state, as examples."""
+        return self.engine.look(partial(self.own_state().some_keys, limit))
+
     def change_state(self, key: Hashable, packed: bytes | None) -> None:
         """Between batches. `None` deletes."""
         if packed is None:

@@ -8,14 +8,15 @@ from time import perf_counter
 from sp.context import Emit
 from sp.engine.core import Engine
 from sp.engine.node import Edge, joined
-from sp.engine.stopwatch import Stopwatch
+from sp.engine.stopwatch import LINGER, Stopwatch
 from sp.engine.taps import Tap
 
 #: However many people watch, in seconds.
 _SHORTEST_LAP = 0.8
 #: In each lap, so many taps get a turn, and so many cells each. The chosen node's get more.
 _TAPS, _CELLS, _CHOSEN_CELLS = 6, 40, 300
-_OF_BATCHES, _OF_COMMITS = ("poll", "work", "resume", "before_checkpoint"), ("prepare", "publish")
+_OF_BATCHES = ("poll", "work", "resume", "perform", "before_checkpoint")
+_OF_COMMITS = ("prepare", "publish")
 _USUAL_DEPTH = sys.getrecursionlimit()
 
 
@@ -44,6 +45,14 @@ class Watch:
 
     def seconds(self, name: str) -> float:
         return self._batches.seconds.get(name, 0.0) + self._commits.seconds.get(name, 0.0)
+
+    def wanted(self) -> list[str] | None:
+        """The nodes that are chosen, or `None` if nobody is looking any more."""
+        with self._lock:
+            since = perf_counter() - LINGER
+            chosen = [edge for edge, at in self._favoured.items() if at > since]
+        ends = [node for edge in chosen for node in (edge.source, *(n for n, _ in edge.consumers))]
+        return sorted({node.name for node in ends}) if self._lap_began > since else None
 
     def renew(self) -> None:
         with self._lock:

@@ -7,12 +7,13 @@ its way. Nothing here waits for more than a moment, so a run that is stuck can b
 import threading
 from contextlib import suppress
 from functools import partial
+from operator import attrgetter
 from time import perf_counter
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from sp.engine.core import Engine
 from sp.engine.node import Edge, Node
-from sp.engine.taps import Row
+from sp.engine.taps import KEPT_ROWS, Row
 from sp.engine.watch import Watch
 from sp.engine.whereabouts import busy_node
 from sp.errors import Unavailable
@@ -47,6 +48,19 @@ class Reading(TypedDict):
     standstill: tuple[str, float] | None
 
 
+class Glimpse(NamedTuple):
+    """What a worker adds to the driver's own figures."""
+
+    nodes: dict[str, NodeReading]
+    rows: dict[str, dict[str | None, list[Row]]]
+    columns: dict[str, dict[str, str]]
+
+
+def glimpse(engine: Engine, chosen: list[str]) -> Glimpse:
+    rows = {name: recent_rows(engine, name) for name in chosen}
+    return Glimpse(reading(engine)["nodes"], rows, seen_columns(engine))
+
+
 def reading(engine: Engine) -> Reading:
     """The run's figures. Call it about once a second."""
     if watch := _watch(engine):
@@ -72,12 +86,19 @@ def recent_rows(engine: Engine, name: str) -> dict[str | None, list[Row]]:
         for edge in edges.values():
             watch.favour(edge)
     taps = engine.watch.taps if engine.watch else {}
-    return {output: list(taps[edge].rows) if taps else [] for output, edge in edges.items()}
+    found = {output: list(taps[edge].rows) if taps else [] for output, edge in edges.items()}
+    for each in list(engine.glimpses.values()):
+        for output, rows in each.rows.get(name, {}).items():
+            found[output] += rows
+    by_time = attrgetter("time")
+    return {output: sorted(rows, key=by_time)[-KEPT_ROWS:] for output, rows in found.items()}
 
 
 def seen_columns(engine: Engine) -> dict[str, dict[str, str]]:
     """The names and types in the latest rows from each node."""
-    taps, found = engine.watch.taps if engine.watch else {}, {}
+    taps, found = engine.watch.taps if engine.watch else {}, dict[str, dict[str, str]]()
+    for each in list(engine.glimpses.values()):
+        found |= each.columns
     for name, node in engine.nodes.items():
         if (tap := taps.get(shown_edges(node)[None])) and tap.rows:
             found[name] = columns_in(row.cells for row in list(tap.rows)[-3:])
@@ -122,10 +143,18 @@ def _between_batches(engine: Engine, watch: Watch) -> None:
 
 def _of_node(node: Node[Operator], watch: Watch | None) -> NodeReading:
     is_live = not node.engine.closed and node.engine.running
+    others = [each.nodes[node.name] for each in list(node.engine.glimpses.values())]
     return {
         "counts": node.total_counts().as_dict(),
-        "outputs": {output: edge.rows for output, edge in node.edges.items() if output},
-        "seconds": watch.seconds(node.name) if watch else 0.0,
+        "outputs": {
+            output: edge.rows + sum(each["outputs"].get(output, 0) for each in others)
+            for output, edge in node.edges.items()
+            if output
+        },
+        # With workers, the busiest process sets the pace.
+        "seconds": max(
+            [watch.seconds(node.name) if watch else 0.0, *(e["seconds"] for e in others)]
+        ),
         "lag": watch.lags.get(node.name) if watch and is_live else None,
         "is_down": is_live and getattr(node, "is_down", False),
     }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from sp.engine import pushdown
@@ -64,6 +64,8 @@ class PlannedStep:
     outputs: list[Output]
     reading: Reading | None
     loop: Loop | None
+    #: With workers: where it runs, and why if that is not on them.
+    where: str | None = None
 
 
 @dataclass(frozen=True)
@@ -86,16 +88,28 @@ def plan_of(vertices: list[Vertex], options: Options, look: Look | None = None) 
     steps = [_step(vertex, schemas[vertex], look) for vertex in vertices]
     for vertex, operator in zip(vertices, originals, strict=True):
         vertex.operator = operator
-    return Plan(look.method if look else "run", steps)
+    return Plan(look.method if look else "run", _placed(steps, vertices, options))
 
 
-def outline_of(vertices: list[Vertex]) -> Plan:
+def outline_of(vertices: list[Vertex], options: Options) -> Plan:
     """Asks no source and changes nothing, so it suits a live run. It has no `reading`."""
     try:
         schemas = pushdown.schemas_of(vertices, lambda v: v.operator.output_schema([], None))
     except PipelineError:
         schemas = {v: dict.fromkeys((None, *v.operator.outputs)) for v in vertices}
-    return Plan("run", [_step(vertex, schemas[vertex], None, False) for vertex in vertices])
+    steps = [_step(vertex, schemas[vertex], None, False) for vertex in vertices]
+    return Plan("run", _placed(steps, vertices, options))
+
+
+def _placed(
+    steps: list[PlannedStep], vertices: list[Vertex], options: Options
+) -> list[PlannedStep]:
+    if not options.workers:
+        return steps
+    from sp.cluster.placement import place
+
+    spots = place(vertices, options.on_driver)
+    return [replace(step, where=spots[step.name].where) for step in steps]
 
 
 def _step(

@@ -34,6 +34,8 @@ def _text(plan: Plan) -> Iterator[str]:
         yield (
             f"{numbers[step.name]}. {_title(step)}" + (" <- " if inputs else "") + ", ".join(inputs)
         )
+        if step.where:
+            yield f"   runs on: {step.where}"
         if step.reading:
             yield f"   reads: {_reads(step.reading)}"
         if step.loop:
@@ -57,6 +59,8 @@ def _mermaid(plan: Plan) -> Iterator[str]:
 
 def _label(step: PlannedStep) -> Iterator[str]:
     yield _title(step)
+    if step.where:
+        yield f"runs on {step.where}"
     if step.reading:
         yield f"reads {_reads(step.reading)}"
     if step.role == "writer":

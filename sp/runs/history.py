@@ -60,7 +60,7 @@ def read(home: Path) -> list[Entry]:
     if entries and entries[0].outcome == "killed" and entries[0].before:
         from sp.engine import saved
 
-        with suppress(CheckpointError, OSError), saved.read(home) as found:
+        with suppress(CheckpointError, OSError), saved.read(home, needs_state=False) as found:
             _settle(entries[0], found.snapshot.identity, found.manifest)
     return entries
 

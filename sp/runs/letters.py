@@ -34,6 +34,7 @@ class DeadLetters(Sequence[DeadLetter]):
         return map(Stored.opened, self._from(0, _PAGE))
 
     def _from(self, index: int, page_size: int) -> Iterator[Stored]:
+        self._engine.sync()
         letters = self._engine.dead_letters
         if letters.next_number - letters.first_number == len(letters):
             return self._pages(letters.first_number + index, page_size)

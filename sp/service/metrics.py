@@ -6,7 +6,6 @@ from typing import Any
 from sp.engine.core import Engine
 from sp.errors import Unavailable, import_extra
 from sp.runs import registry
-from sp.storage.folder import Folder
 from sp.units import SECOND
 
 _LAG_SECONDS = 0.5
@@ -25,6 +24,8 @@ _METRICS = {
     "state_bytes": ("run", "The size of the state on disk"),
     "checkpoints_total": ("run", "Checkpoints since the folder was made"),
     "checkpoint_age_seconds": ("run", "Time since the run last had all of its work saved"),
+    "workers": ("run", "The workers that share it"),
+    "workers_lost_total": ("run", "Times that it went back to a checkpoint for a lost worker"),
     "http_responses_total": ("status", "Responses of this service"),
 }
 Sample = tuple[str, tuple[str, ...], float]
@@ -85,8 +86,11 @@ def _samples(engine: Engine) -> Iterator[Sample]:
     yield "dead_letters", (), len(engine.dead_letters)
     yield "checkpoints_total", (), engine.checkpoint
     yield "checkpoint_age_seconds", (), (engine.clock.steady() - engine.saved_at) / SECOND
-    if isinstance(engine.folder, Folder):
-        yield "state_bytes", (), engine.folder.state_size()
+    if (size := engine.state_size()) is not None:
+        yield "state_bytes", (), size
+    if engine.members > 1:
+        yield "workers", (), engine.members - 1
+        yield "workers_lost_total", (), engine.losses
 
 
 def _lags(engine: Engine) -> Iterator[Sample]:

@@ -115,11 +115,14 @@ def _grows(name: str) -> bool:
     return name.endswith(".log") or name.startswith("MANIFEST-")
 
 
+def state_files(source: Path) -> list[str]:
+    names = os.listdir(source / STATE)
+    return [name for name in names if _grows(name) or name.endswith(".sst") or name == "CURRENT"]
+
+
 def _names(source: Path) -> Iterator[Path]:
     yield Path(LABEL)
-    for name in os.listdir(source / STATE):
-        if _grows(name) or name.endswith(".sst") or name == "CURRENT":
-            yield Path(STATE, name)
+    yield from (Path(STATE, name) for name in state_files(source))
     for subfolder in (JOURNAL, PENDING):
         for folder_there, _, names in os.walk(source / subfolder):
             yield from (Path(folder_there, name).relative_to(source) for name in names)

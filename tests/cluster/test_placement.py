@@ -1,0 +1,68 @@
+"""Where steps run, as `sp explain` tells it."""
+
+import json
+
+import pytest
+
+import sp
+from sp.cluster.placement import place
+from sp.engine import graph
+from sp.engine.forking import settled
+from tests.cluster.cases import CASES, SUMS, TIMED, by_symbol, by_user, read
+from tests.support import add, python, script
+
+
+def where(steps, writer=None, source=None):
+    pipeline = (source or read("trades")) | steps | (writer or sp.write.to_json("out.jsonl"))
+    return place(settled(graph.build([pipeline])), ())["it"].where
+
+
+WINDOW = sp.window.tumbling("5s", "t", agg=SUMS, **TIMED)
+BY_SYMBOL, IN_ORDER = "the workers, by the key sym", ", and then back in order"
+UNORDERED = "the driver, as a later step or writer depends on the order of its rows"
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        (by_symbol(), BY_SYMBOL),
+        (by_symbol() | by_user(), BY_SYMBOL + IN_ORDER),
+        (by_symbol() | sp.window.tumbling("5s", "t", time_unit="s"), BY_SYMBOL + IN_ORDER),
+        (WINDOW, BY_SYMBOL + ", after aggregating where the rows are"),
+        (WINDOW | sp.table.sort("n"), "the driver, after aggregating where the rows are"),
+        (CASES["key_by"](), "the workers, by the batch's key"),
+        (CASES["key_by"]() | by_user(), UNORDERED),
+        (CASES["asof"]() | sp.scan(add, state=0), UNORDERED),
+        (CASES["lookup"](), "the workers, each with a copy of the table"),
+        (sp.scan(add, state=0, name="it"), "the driver, as its state has no key"),
+        (sp.table.sort("t", name="it"), "the driver, as it needs all rows"),
+        (sp.table.sort("t") | sp.filter("t > 1", name="it"), "the driver, where its rows are"),
+        (sp.table.sort("t") | sp.map(len, name="it"), "the workers, a share of the batches each"),
+    ],
+)
+def test_steps_are_shared_unless_that_would_change_an_answer(steps, expected):
+    assert where(steps) == expected
+
+
+def test_a_writer_says_which_order_it_needs():
+    def to_kafka(key):
+        return sp.write.to_kafka("out", "127.0.0.1:1", key=key)
+
+    assert where(by_symbol(), to_kafka(None)) == where(by_symbol(), to_kafka("sym")) == BY_SYMBOL
+    assert where(by_symbol(), to_kafka("user")) == BY_SYMBOL + IN_ORDER
+    assert where(by_symbol(), sp.write.to_variable("out", "overwrite")) == BY_SYMBOL + IN_ORDER
+
+
+def test_a_users_own_step_stays_on_the_driver():
+    assert where(sp.Step(name="it")) == "the driver, as it must see every batch"
+
+
+def test_explain_shows_it_without_starting_ray():
+    script("""
+        sys.modules["ray"] = None
+        count = sp.scan(lambda n, _: (n, n), key="k", state=0)
+        sp.run(sp.read.from_callback("in") | count | sp.write.to_variable("out"))
+    """)
+    shown = python("-m", "sp", "explain", "app.py", "--workers", "2", "--format", "json")
+    places = [step["where"] for step in json.loads(shown.stdout)["steps"]]
+    assert places == ["the driver", "the workers, by the key k", "the driver"]

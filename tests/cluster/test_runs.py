@@ -1,0 +1,247 @@
+"""A run with workers, as its user sees it: publishing, state, failures and lost workers."""
+
+import json
+import threading
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import sp
+from sp.engine import watching
+from sp.service import metrics
+from tests.support import counter, eventually, output, served, slot
+
+pytestmark = pytest.mark.usefixtures("on_threads")
+WORDS = list("the quick brown fox jumps over the lazy dog")
+DURABLE = {"checkpoint": "state", "checkpoint_interval": "1h"}
+
+
+def counted(words):
+    return sorted(output(counter(), words))
+
+
+def test_what_is_published_shows_in_variables_state_and_the_report():
+    run = served(counter(name="count"), workers=2)
+    words = list(WORDS)
+    run.publish("in", words)
+    words.clear()
+    assert sorted(run.variables["out"]) == counted(WORDS)
+    run.publish("in", "o")
+    assert slot("count", "o") == 5
+    run.publish("in", "o")
+    assert run.report["count"].rows_out == len(WORDS) + 2
+
+
+def test_the_keys_are_shared_among_all_workers():
+    threads = output(
+        sp.scan(lambda _, n: (0, threading.get_ident()), key=int), range(99), workers=3
+    )
+    assert len(set(threads)) == 3
+    assert threading.get_ident() not in threads
+
+
+def test_a_publisher_that_waits_for_an_answer_gets_it():
+    with sp.run(sp.read.from_callback("in") | counter() | sp.write.to_caller(), workers=2):
+        assert [sp.publish("in", "a"), sp.publish("in", "a")] == [("a", 1), ("a", 2)]
+
+
+@pytest.mark.parametrize("options", [{}, DURABLE])
+def test_state_is_changed_from_outside_in_order_and_read_after_the_end(options):
+    with served(counter(name="count"), workers=2, **options) as run:
+        run.publish("in", ["a", "b", "c"])
+        sp.state.set("count", {"key": "a"}, 10)
+        sp.state.delete("count", {"key": "b"})
+        run.publish("in", ["a", "b", "c"])
+    assert [slot("count", key) for key in "abcd"] == [11, 1, 2, 0]
+
+
+def test_a_lost_worker_takes_the_run_back_and_nothing_is_lost_or_doubled(caplog):
+    calls, expected = [], counted(WORDS * 3)
+    sp.on_setup(lambda: calls.append("setup"))
+    sp.on_checkpoint(lambda: "marker")
+    sp.on_recover(calls.append)
+    run = served(counter(name="count"), workers=2, **DURABLE)
+    run.publish("in", WORDS)
+    run.checkpoint()
+    run.publish("in", WORDS)
+    sp.state.set("count", {"key": "!"}, 7)
+    run.engine.crew.kill(1)
+    run.publish("in", WORDS)
+    assert sorted(sp.variables["out"]) == expected
+    assert (slot("count", "!"), run.report["count"].rows_in) == (7, 3 * len(WORDS))
+    assert calls == ["setup", "marker"]
+    assert "a worker was lost" in caplog.text
+    assert b'sp_workers_lost_total{run="' in metrics.render({})[1]
+
+
+def test_the_journal_is_replayed_with_another_number_of_workers():
+    run = served(counter(name="count"), workers=2, **DURABLE)
+    run.publish("in", WORDS)
+    run.checkpoint()
+    run.publish("in", WORDS)
+    sp.testing.kill(run)
+    with served(counter(name="count"), workers=3, **DURABLE) as run:
+        run.publish("in", "o")
+        assert run.variables["out"] == [("o", 9)]
+
+
+def test_without_a_folder_a_lost_worker_fails_the_run():
+    run = served(counter(), workers=2)
+    run.engine.crew.kill(2)
+    with pytest.raises(sp.RunError, match="with no checkpoint= there is nothing to go back to"):
+        run.wait()
+
+
+def test_a_worker_that_keeps_dying_fails_the_run():
+    def kill_again(gap):
+        if gap == "acknowledged" and (engine := sp.engine.threads.inside()).member == 0:
+            engine.crew.kill(1)
+
+    with sp.testing.on_gap(kill_again), pytest.raises(sp.RunError, match="for the 6th time"):
+        output(counter(), WORDS, workers=1, **DURABLE)
+
+
+class Unusual(Exception):
+    def __init__(self, code, word):
+        super().__init__(f"{code}: {word}")
+        self.code = code
+
+
+def refuse_z(word):
+    if word == "z":
+        raise Unusual(404, word)
+    return word
+
+
+def test_an_exception_on_a_worker_is_raised_as_itself_with_its_place():
+    heard = []
+    sp.on_error(lambda error, op, data: heard.append((error.code, op["name"], data)))
+    with pytest.raises(Unusual, match="404: z") as raised:
+        output(sp.each(refuse_z, name="check"), WORDS, 5, workers=2)
+    assert raised.value.__notes__ == ["in step 'check', on input from 'iterable' at offset 37"]
+    assert "in refuse_z" in str(raised.value.__cause__)
+    assert heard == [(404, "check", ["z"])]
+
+
+def test_dead_letters_come_to_the_driver_and_are_replayed_on_the_workers():
+    def once_allowed(seen, word):
+        if word == "z" and not Path("allowed").exists():
+            raise ValueError(word)
+        return seen + 1, word
+
+    run = served(sp.scan(once_allowed, key=str, state=0, name="check"), workers=2, **DURABLE)
+    run.publish("in", WORDS)
+    assert [(each.step, each.data) for each in run.dead_letters] == [("check", "z")]
+    run.dead_letters.replay()
+    assert len(run.dead_letters) == 1
+    Path("allowed").touch()
+    assert run.dead_letters.replay() == 1
+    assert (len(run.dead_letters), slot("check", "z"), run.report["check"].rejected) == (0, 1, 0)
+
+
+def test_a_slot_that_another_process_has_is_refused_and_on_driver_allows_it():
+    def total(op, md, words):
+        return sp.state.set(op, None, sp.state.get(op, None) + len(words))
+
+    steps = sp.key_by(str) | sp.map(total, state=0, name="total")
+    with pytest.raises(sp.StateError, match="another process has that slot of 'total'"):
+        output(steps, WORDS, workers=2)
+    assert output(steps, WORDS, workers=2, on_driver="total")[-1] == len(WORDS)
+    peek = sp.each(lambda pair: slot("count", "o"))
+    with pytest.raises(sp.StateError, match="another process has that slot of 'count'"):
+        output(counter(name="count") | peek, WORDS, workers=2, on_driver="count")
+
+
+def test_what_cannot_travel_is_refused_with_the_way_out():
+    lock = threading.Lock()
+    locked = sp.each(lambda word: lock.locked(), name="locked")
+    with pytest.raises(sp.PipelineError, match=r"'locked' cannot be sent.*on_driver=\['locked'\]"):
+        output(locked, WORDS, workers=2)
+    assert output(locked, "ab", workers=2, on_driver=["locked"]) == [False, False]
+    with pytest.raises(sp.RunError, match="cannot be sent to another process"):
+        output(sp.each(lambda _: threading.Lock()), WORDS, workers=2, on_error="dead_letter")
+    with pytest.raises(sp.PipelineError, match=r"no step of the run: 'lockd'.*'locked'"):
+        output(locked, WORDS, workers=2, on_driver=["lockd"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"workers": -1}, "must be a whole number"),
+        ({"workers": "2"}, "must be a whole number"),
+        ({"workers": 2000}, "at most 1,024"),
+        ({"ray": "auto"}, "ray= needs workers="),
+    ],
+)
+def test_wrong_options_are_refused(options, message):
+    with pytest.raises(sp.PipelineError, match=message):
+        output(counter(), WORDS, **options)
+
+
+def test_a_record_without_its_key_fails_alone():
+    records = [{"k": 1}, {}, {"k": []}, {"k": 1}]
+    step = sp.scan(lambda n, _: (n + 1, n + 1), key="k", state=0)
+    assert output(step, records, workers=2, on_error="dead_letter") == [1, 2]
+
+
+def test_a_field_that_only_one_worker_meets_is_not_taken_for_a_misspelling():
+    records = [{"n": n} for n in range(40)] + [{"n": 0, "rare": 1}]
+    Path("in.jsonl").write_text("".join(json.dumps(each) + "\n" for each in records))
+    source, out = sp.read.from_json("in.jsonl", batch_size=3), sp.write.to_variable("out")
+    assert sp.run(source | sp.filter("rare = 1") | out, workers=3).variables["out"] == records[-1:]
+    with pytest.raises(sp.DataError, match="in all of the input, there is no field 'other'"):
+        sp.run(source | sp.filter("other = 1") | out, workers=3)
+
+
+def test_tables_are_shared_and_a_sort_gets_them_in_their_order():
+    table = pl.DataFrame({"k": [n % 7 for n in range(200)], "v": [n % 11 for n in range(200)]})
+    steps = (
+        sp.map(lambda rows: rows.with_columns(w=pl.col("v") * 2))
+        | sp.stats.ema("w", 0.5, "smooth", key="k")
+        | sp.table.sort("v")
+    )
+    assert output(steps, table, 16, workers=3).equals(output(steps, table, 16))
+
+
+def test_event_time_crosses_workers_and_moves_on_in_silence(clock):
+    sums = sp.window.tumbling("10s", "t", time_unit="s", key="k", agg={"n": "count(*)"})
+    run = served(sums, workers=3)
+
+    def closed():
+        return sorted(row[:2] for row in pl.DataFrame(run.variables["out"]).rows())
+
+    run.publish("in", [{"k": key, "t": 1} for key in "abcdef"])
+    assert closed() == []
+    run.publish("in", {"k": "a", "t": 12})
+    assert closed() == [(key, 0) for key in "abcdef"]
+    run.publish("in", {"k": "b", "t": 3})
+    assert [each.data for each in run.dead_letters] == [{"k": "b", "t": 3}]
+    clock.advance("30s")
+    eventually(lambda: ("a", 10) in closed())
+
+
+def test_a_followed_file_is_shared_as_it_grows():
+    Path("in.jsonl").write_text('"a"\n"b"\n')
+    lines = sp.read.from_json("in.jsonl", follow=True) | counter() | sp.write.to_json("out.jsonl")
+    with sp.run(lines, workers=2, checkpoint_interval="10ms") as run:
+        with open("in.jsonl", "a") as file:
+            file.write('"a"\nbad\n')
+        eventually(lambda: run.report["to_json(out.jsonl)"].rows_in == 3 and run.dead_letters)
+    assert sorted(Path("out.jsonl").read_text().split()) == ['["a",1]', '["a",2]', '["b",1]']
+
+
+def test_a_watch_sees_the_rows_and_the_time_of_every_worker():
+    run = served(counter(name="count"), workers=2)
+
+    def seen_of_both():
+        watching.recent_rows(run.engine, "count")
+        seconds = watching.reading(run.engine)["nodes"]["count"]["seconds"]
+        run.publish("in", WORDS)
+        rows = [each.rows.get("count", {}).get(None) for each in run.engine.glimpses.values()]
+        return seconds and len(rows) == 2 and all(rows)
+
+    eventually(seen_of_both)
+    assert watching.recent_rows(run.engine, "count")[None]
+    assert "count" in watching.seen_columns(run.engine)
+    assert len(run.engine.nodes["count"].some_keys(10)) == 10
