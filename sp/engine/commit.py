@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 def commit(engine: Engine) -> None:
     """Between two batches, so that positions, state and output are one consistent cut."""
+    began = engine.clock.steady()
     engine.cut()
     _gather(engine)
     for writer in engine.writers:  # 1. Prepare: output is durable, but invisible.
@@ -30,7 +31,7 @@ def commit(engine: Engine) -> None:
         engine.journal.restart(engine.checkpoint)
     engine.probe("acknowledged")
     engine.after_commit()
-    engine.schedule_checkpoint()
+    engine.schedule_checkpoint(began)
     engine.hooks.after_checkpoint()
 
 

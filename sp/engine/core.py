@@ -25,7 +25,7 @@ from sp.engine.step_node import StepNode
 from sp.engine.tasks import Tasks
 from sp.engine.threads import EventLoop, Gate, inside, refuse_inside_step
 from sp.engine.writer_node import WriterNode
-from sp.errors import EndOfTest, RunError
+from sp.errors import EndOfTest, RunError, Unavailable
 from sp.params.changes import mentioning_changes
 from sp.pipeline import Operator
 from sp.protocols import Reader, Writer
@@ -33,6 +33,7 @@ from sp.storage.cache import Cache
 from sp.storage.folder import Folder, Scratch
 from sp.storage.journal import Append, Journal
 from sp.storage.store import Changes, RocksStore
+from sp.units import SECOND
 
 if TYPE_CHECKING:
     from sp.engine.backing_up import Backup
@@ -94,7 +95,7 @@ class Engine(Alone):
         #: Whether `settle` has anything to do after the present batch.
         self.attention = True
         self.changed = self.checkpoint_requested = False
-        self.next_checkpoint = NEVER
+        self.next_checkpoint = self._catch_up_until = NEVER
         #: When the run last had nothing that a checkpoint lacks.
         self.saved_at = self.clock.steady()
         #: What the present publisher is owed.
@@ -285,12 +286,23 @@ class Engine(Alone):
         self.cache.trim()
 
     def checkpoint_is_due(self) -> bool:
-        return self.changed and self.clock.steady() >= self.next_checkpoint
+        if not self.changed or (now := self.clock.steady()) < self.next_checkpoint:
+            return False
+        return now >= self._catch_up_until or not self._has_backlog()
 
-    def schedule_checkpoint(self) -> None:
+    def _has_backlog(self) -> bool:
+        with suppress(Unavailable):
+            return any(reader.lag() for reader in self.readers if not reader.operator.bounded)
+        return False
+
+    def schedule_checkpoint(self, commit_began: int) -> None:
         self.changed = self.checkpoint_requested = False
         self.saved_at = self.clock.steady()
         self.next_checkpoint = self.saved_at + self.options.checkpoint_interval
+        # With an interval far shorter than a commit, a run would never work off what came during
+        # the last one. So a backlog is given as long as that took.
+        took = min(self.saved_at - commit_began, SECOND) if self.options.checkpoint_interval else 0
+        self._catch_up_until = self.saved_at + took
 
     def save(self) -> None:
         """One atomic, synced write of positions, touched state, timers and writers' tokens."""

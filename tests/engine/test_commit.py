@@ -204,3 +204,39 @@ def test_a_missing_side_file_is_damage():
     next(Path("state/sp-pending").iterdir()).unlink()
     with pytest.raises(sp.CheckpointError, match="unpublished output"):
         sp.run(pipeline, checkpoint="state")
+
+
+@pytest.mark.parametrize(
+    ("interval", "backlog", "batches"), [("10ms", 1, 20), ("10ms", 0, 2), ("0s", 1, 1)]
+)
+def test_slow_commits_leave_a_backlog_half_of_the_time(monkeypatch, interval, backlog, batches):
+    now, read, commits = [0], [], []
+    monkeypatch.setattr("sp.clock.current", sp.clock.Clock(lambda: now[0], lambda: now[0]))
+
+    class Topic(sp.Reader):
+        bounded = False
+
+        def partitions(self):
+            return ["only"]
+
+        def assign(self, partition, position):
+            pass
+
+        def lag(self, partition):
+            return backlog
+
+        def read(self):
+            if len(commits) > 3:
+                return None
+            now[0] += 5_000_000
+            read.append(1)
+            return sp.Batch("only", [1], len(read))
+
+    @sp.on_checkpoint
+    def take_100_ms():
+        now[0] += 100_000_000
+        commits.append(len(read))
+
+    with sp.run(Topic() | sp.write.to_variable("out"), checkpoint_interval=interval):
+        eventually(lambda: len(commits) > 3)
+    assert commits[:4] == [0, batches, 2 * batches, 3 * batches]
