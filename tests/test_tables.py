@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
+import msgspec
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -88,3 +89,13 @@ def test_nanoseconds_are_not_rounded_away():
     times = pl.DataFrame({"t": [1000, 1001]}).cast(pl.Datetime("ns"))
     assert rows(times[:1]) == [{"t": datetime(1970, 1, 1, 0, 0, 0, 1)}]
     assert rows(times)[1] == {"t": sp.FineTime(datetime(1970, 1, 1, 0, 0, 0, 1), 1)}
+
+
+def test_structs_make_the_table_that_their_dicts_do():
+    one, other = msgspec.defstruct("One", ["a", "b"]), msgspec.defstruct("Other", ["b", "c"])
+    alike = [one(1, {"x": None}), one(2.5, {"x": datetime(2020, 1, 1)})]
+    for records in (alike, [*alike, other(None, "c")]):
+        assert to_table(records).equals(to_table(list(map(msgspec.structs.asdict, records))))
+    assert to_table([*alike, other(None, "c")]).columns == ["a", "b", "c"]
+    with pytest.raises(sp.DataError, match="'a'"):
+        to_table([one(1, 1), one("1", 1)])

@@ -88,6 +88,8 @@ class Times:
             scaled = Scaled(values, unit)
             if self._has_room(scaled):
                 return scaled, {}
+        if self.has_read_any and (moments := self._of_datetimes(values, kind)):
+            return moments, {}
         times, failures = [], {}
         last, time = object(), 0
         for index, value in enumerate(values):
@@ -100,6 +102,21 @@ class Times:
                 failures[index] = error
         self.extremes = min(times), max(times)
         return times, failures
+
+    def _of_datetimes(self, values: Sequence[Any], kind: type | None) -> list[int] | None:
+        """The times, if all are datetimes that need no look at each."""
+        if not (values and (kind or type(values[0])) is datetime):
+            return None
+        is_naive = values[0].tzinfo is None
+        if (is_naive and self._zone is not None) or kinds_of(values) != {datetime}:
+            return None
+        epoch = EPOCH.replace(tzinfo=None) if is_naive else EPOCH
+        try:
+            times = [(value - epoch) // _MICROSECOND * 1000 for value in values]
+        except TypeError:  # Some have a zone, and some none.
+            return None
+        self.extremes = earliest, latest = min(times), max(times)
+        return times if earliest > -_LIMIT and latest < _LIMIT else None
 
     def _has_room(self, times: Scaled) -> bool:
         """Find the extremes, and say whether their nanoseconds fit in 64 bits."""

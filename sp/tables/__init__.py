@@ -84,6 +84,8 @@ def to_table(data: Any) -> pl.DataFrame:
             for name, series in frame.items()
         )
     rows = batches.records(data)
+    if (typed := columns.table_of_structs(rows)) is not None:
+        return typed
     if "pykx" in sys.modules:
         rows = list(map(without_pykx, rows))
     fields = [columns.fields_of(row) for row in rows]

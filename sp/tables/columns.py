@@ -6,6 +6,8 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import polars as pl
@@ -40,12 +42,20 @@ def fields_of(record: Any) -> Mapping[Any, Any] | None:
 
 def table(rows: Sequence[Mapping[Any, Any]], inside: str = "") -> pl.DataFrame:
     """A column for every field that any row has."""
-    names = dict.fromkeys(name for row in rows for name in row)
+    names = dict.fromkeys(chain.from_iterable(rows))
     for name in names:
         if not isinstance(name, str):
             raise DataError(f"the field {inside}{name!r} cannot be a column: its name is not text")
     columns = [column(inside + name, [row.get(name) for row in rows]).alias(name) for name in names]
     return pl.DataFrame(columns or None, height=len(rows))
+
+
+def table_of_structs(rows: Sequence[Any]) -> pl.DataFrame | None:
+    """Without a dict for each row, if all are Structs of one class."""
+    names = getattr(type(rows[0]), "__struct_fields__", None) if len(rows) else None
+    if not names or len(kinds_of(rows)) > 1:
+        return None
+    return pl.DataFrame([column(name, list(map(attrgetter(name), rows))) for name in names])
 
 
 def column(name: str, values: Sequence[Any], kind: type | None = None) -> pl.Series:
