@@ -76,7 +76,7 @@ def _publish(engine: Engine) -> None:
         # Recorded before the side files go, so that a missing one can only mean damage.
         for writer in waiting:
             writer.unpublished = False
-        engine.save()
+        engine.save(is_amending=True)
         engine.probe("forgotten")
     for writer in engine.writers:
         writer.forget()

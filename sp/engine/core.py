@@ -304,10 +304,13 @@ class Engine(Alone):
         took = min(self.saved_at - commit_began, SECOND) if self.options.checkpoint_interval else 0
         self._catch_up_until = self.saved_at + took
 
-    def save(self) -> None:
-        """One atomic, synced write of positions, touched state, timers and writers' tokens."""
+    def save(self, is_amending: bool = False) -> None:
+        """One atomic, synced write of positions, touched state, timers and writers' tokens.
+
+        `is_amending` says that no step has run since the last one.
+        """
         changes: Changes = {}
-        self.cache.flush(changes)
+        self.cache.flush(changes, is_amending)
         changes[manifest.ADDRESS] = portable.pack(
             {
                 "checkpoint": self.checkpoint,

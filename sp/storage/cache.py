@@ -35,6 +35,10 @@ class Cache:
         self.store = store
         self.members: list[Cached] = []
         self.share = budget // 3
+        #: During a flush, whether members may go on holding what they save as touched.
+        self.is_roomy = True
+        #: During a flush, whether no step has run since the last one.
+        self.is_amending = False
         self._on_growth = on_growth
         self.young_weight = self._touched_weight = self._turn = 0
         self._weights: dict[Cached, int] = {}
@@ -58,7 +62,9 @@ class Cache:
             self._touched_weight += weights[member] - before
         return self._touched_weight > self.share
 
-    def flush(self, changes: Changes) -> None:
+    def flush(self, changes: Changes, is_amending: bool = False) -> None:
+        self.is_amending = is_amending
+        self.is_roomy = sum(each.touched_weight() for each in self.members) <= self.share * 3 // 4
         for member in self.members:
             member.flush(changes)
         self._weights, self._touched_weight = {}, 0

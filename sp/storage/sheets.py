@@ -1,7 +1,8 @@
 """Many small slots saved as one value, which costs a checkpoint far less than a value for each.
 
 A slot's value is that of the last sheet that has it, or else its own entry's. All that is on sheets
-is also in memory. When they get too many or too large, each slot is given its own entry again.
+is also in memory, in `values` or among the touched slots. When they get too many or too large,
+each slot is given its own entry again.
 """
 
 from collections.abc import Hashable
@@ -16,7 +17,7 @@ from sp.storage.store import Changes, Store, after
 
 #: After every key group.
 MARK = b"\xff"
-_WORTH_A_SHEET, _MOST_SHEETS = 4096, 16
+WORTH_A_SHEET, _MOST_SHEETS = 4096, 16
 #: So many slots stay in the processor's cache while they are checked, packed and filed.
 _PART = 512
 
@@ -39,7 +40,7 @@ class Sheets:
 
     def add(self, touched: dict[Hashable, Any], changes: Changes) -> bool:
         """Save these slots as a sheet, if they can be and it pays. If not, call `dissolve`."""
-        if self.count >= _MOST_SHEETS or not (self.count or len(touched) >= _WORTH_A_SHEET):
+        if self.count >= _MOST_SHEETS or not (self.count or len(touched) >= WORTH_A_SHEET):
             return False
         all_keys, all_values, parts = iter(touched), iter(touched.values()), []
         while part := list(islice(all_keys, _PART)):
@@ -53,17 +54,17 @@ class Sheets:
                 parts.append(msgpack.packb([part, values]))
             except (OverflowError, UnicodeEncodeError):
                 return False
-            self.values.update(zip(part, values, strict=True))
         changes[self._address(self.count)] = msgpack.packb(parts)
         self.count += 1
         return True
 
     def dissolve(self, touched: dict[Hashable, Any], changes: Changes) -> None:
-        """Delete the sheets, and add their slots to those that get entries of their own."""
+        """Delete the sheets, and add their slots to `touched`, which must then be saved."""
         changes.update((self._address(number), None) for number in range(self.count))
-        self.values.update(touched)
-        touched.update(self.values)
-        self.values.clear()
+        if self.values:
+            self.values.update(touched)
+            touched.update(self.values)
+            self.values.clear()
         self.count = 0
 
     def _address(self, number: int) -> bytes:

@@ -13,7 +13,7 @@ from sp.portable import ATOMS
 from sp.sizes import live_size
 from sp.storage import keys
 from sp.storage.cache import Cache, weight
-from sp.storage.sheets import MARK, Sheets
+from sp.storage.sheets import MARK, WORTH_A_SHEET, Sheets
 from sp.storage.store import Changes, after
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 #: In `Slots.touched`, a slot that was deleted.
 ABSENT: Any = object()
-_SAMPLE = 4
+_SAMPLE, _WITNESSES = 4, 32
 
 
 class Slots:
@@ -36,8 +36,10 @@ class Slots:
         self._cache, self._prefix, self._owner = cache, prefix, owner
         self._initial = _copier(initial)
         self._pickle_all = pickle
-        #: The slots that the next checkpoint writes. Always the same dict.
+        #: The slots that may have changed since the last checkpoint. Always the same dict.
         self.touched: dict[Hashable, Any] = {}
+        #: How many of them the last checkpoint left there, and the values that a few had then.
+        self._left, self._witnesses = 0, dict[Hashable, Any]()
         #: The cached keys whose values are stored as pickles.
         self.pickled: set[Hashable] = set()
         self.expiry: Expiry | None = None
@@ -137,7 +139,7 @@ class Slots:
         skip = len(self._prefix)
         page = self._cache.store.scan(self._prefix + start, self._prefix + MARK, limit)
         found = [keys.decode(address[skip + keys.GROUP_BYTES :]) for address, _ in page]
-        found += () if start else self.settled
+        found += () if start else chain(self.settled, islice(self.touched, self._left))
         return found, page[-1][0][skip:] + b"\0" if len(page) == limit else None
 
     def some_keys(self, limit: int) -> list[Hashable]:
@@ -221,29 +223,46 @@ class Slots:
 
     def flush(self, changes: Changes) -> None:
         touched = self.touched
-        if not touched:
+        if not touched or (self._left and self._cache.is_amending):
             return
-        if not self._add_sheet(changes):
-            if self.settled:
-                self._sheets.dissolve(touched, changes)
+        may_use_sheets = self._may_use_sheets()
+        # To move each slot out of `touched` and back costs as much as a small step's own work.
+        stays = may_use_sheets and self._cache.is_roomy and self._is_busy()
+        if stays:
+            self._dissolve_sheets(changes)
+        if not (may_use_sheets and self._sheets.add(touched, changes)):
+            self._dissolve_sheets(changes)
             self._add_entries(changes)
-            self._has_aged = False
-        touched.clear()
-        self._sampled_at, self._next_report = 0, 1
+            self._has_aged = stays = False
+        elif not stays:
+            self._settle()
+        if not stays:
+            touched.clear()
+        self._left, self._sampled_at, self._next_report = len(touched), 0, 1
+        self._witnesses = dict(islice(touched.items(), 0, None, len(touched) // _WITNESSES + 1))
 
-    def _add_sheet(self, changes: Changes) -> bool:
+    def _is_busy(self) -> bool:
+        """Whether about half of the slots in memory, or more, changed since the last checkpoint."""
+        touched, witnesses = self.touched, self._witnesses
+        same = sum(touched[key] is value for key, value in witnesses.items())
+        changed = len(touched) - self._left * same // max(len(witnesses), 1)
+        return changed >= max(WORTH_A_SHEET, len(touched) // 2, len(self.settled) // 2)
+
+    def _may_use_sheets(self) -> bool:
         """Not while memory is short, since what is on sheets cannot be evicted."""
-        cache, before = self._cache, len(self.settled)
+        cache = self._cache
         is_short = self._has_aged or cache.young_weight + self.touched_weight() > cache.share
-        if (
-            is_short
-            or self._pickle_all
-            or self.pickled
-            or not self._sheets.add(self.touched, changes)
-        ):
-            return False
-        cache.young_weight += (len(self.settled) - before) * self._entry_weight
-        return True
+        return not (is_short or self._pickle_all or self.pickled)
+
+    def _settle(self) -> None:
+        before = len(self.settled)
+        self.settled.update(self.touched)
+        self._cache.young_weight += (len(self.settled) - before) * self._entry_weight
+
+    def _dissolve_sheets(self, changes: Changes) -> None:
+        cache = self._cache
+        cache.young_weight = max(0, cache.young_weight - len(self.settled) * self._entry_weight)
+        self._sheets.dissolve(self.touched, changes)
 
     def _add_entries(self, changes: Changes) -> None:
         touched = self.touched
@@ -275,6 +294,7 @@ class Slots:
 
     def clear(self) -> None:
         self.touched.clear()
+        self._left, self._witnesses = 0, {}
         self.pickled.clear()
         self.settled.clear()
         self._was_cleared = True

@@ -66,6 +66,47 @@ def test_slots_behave_as_a_dict(store, seed):
         harness.disturb(rng)
 
 
+@pytest.mark.parametrize("budget", [60_000, 1 << 20])
+def test_slots_that_stay_touched_are_saved_through_busy_and_quiet_times(store, budget, monkeypatch):
+    for module in ("sheets", "slots"):
+        monkeypatch.setattr(f"sp.storage.{module}.WORTH_A_SHEET", 8)
+
+    def reopened():
+        cache = Cache(store, budget, lambda: None)
+        return cache, Slots(cache, b"\0\1\0", "test")
+
+    rng, model, stays = random.Random(budget), {}, 0
+    cache, slots = reopened()
+    for turn in range(400):
+        for key in rng.sample(range(50), rng.choice([0, 2, 40, 40, 50])):
+            model[key] = rng.choice([ABSENT, [turn]]) if rng.random() < 0.002 else (turn, key)
+            slots.set(key, model[key])
+        for is_amending in (False, True):
+            cache.flush(changes := {}, is_amending)
+            store.write(changes)
+        assert not changes
+        cache.trim()
+        stays += bool(slots.touched)
+        for each in (slots, reopened()[1]):
+            assert {key: each.peek(key) for key in model} == model
+            stored = set(each.stored_keys(b"", 100)[0])
+            assert stored == {key for key, value in model.items() if value is not ABSENT}
+        if rng.random() < 0.1:
+            cache, slots = reopened()
+    assert stays
+
+
+def test_slots_that_were_busy_are_written_only_once_more():
+    cache = Cache(ScratchStore(), 1 << 30, lambda: None)
+    slots, sizes = Slots(cache, b"\0\1\0", "test"), []
+    for turn, keys in enumerate([5000, 5000, 1, 1]):
+        for key in range(keys):
+            slots.set(key, (turn, key))
+        cache.flush(changes := {})
+        sizes.append(sum(map(len, filter(None, changes.values()))))
+    assert sizes[0] == sizes[1] == sizes[2] > 1000 * sizes[3]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_timers_fire_in_order(store, seed, monkeypatch):
     monkeypatch.setattr("sp.storage.timers._PAGE", 4)
