@@ -38,24 +38,34 @@ def values(rows: Any, path: Path) -> list[Any]:
     if type(rows) is not list and type(rows) is not range and tables.is_polars(rows):
         return tables.values(series(rows, path))
     try:
-        if read := _readers.get((path, type(rows[0]))) or _reader(path, rows[0]):
+        if read := _readers.get((path, type(rows[0]))) or reader(path, rows[0]):
             return read(rows)
     except (LookupError, AttributeError, TypeError):
         pass
     return [None if (found := _follow(row, path)[0]) is ABSENT else found for row in rows]
 
 
-def _reader(path: Path, sample: Any) -> Reader | None:
-    """The quickest way to read a field that every record has."""
+def reader(path: Path, sample: Any) -> Reader | None:
+    """The quickest way to read a field from records of one type, which raises if any lacks it."""
+    if read := _readers.get((path, type(sample))):
+        return read
     name, *inner = path
     if inner or (isinstance(name, str) and type(sample) in _WITHOUT_FIELDS):
         return None
     getter = batches.field_getter(name, sample)
-    read: Reader = lambda rows: list(map(getter, rows))  # noqa: E731
-    if isinstance(getter, attrgetter) and str(name).isidentifier() and not iskeyword(str(name)):
-        # Twice as quick as a getter, since the interpreter learns where the field is.
-        read = eval(f"lambda rows: [row.{name} for row in rows]")
+    read = attribute_reader(str(name)) if isinstance(getter, attrgetter) else _each(getter)
     return _readers.setdefault((path, type(sample)), read)
+
+
+def attribute_reader(name: str) -> Reader:
+    if not name.isidentifier() or iskeyword(name):
+        return _each(attrgetter(name))
+    # Twice as quick as a getter, since the interpreter learns where the field is.
+    return eval(f"lambda rows: [row.{name} for row in rows]")  # type: ignore[no-any-return]
+
+
+def _each(getter: Callable[[Any], Any]) -> Reader:
+    return lambda rows: list(map(getter, rows))
 
 
 def series(rows: Any, path: Path) -> pl.Series:

@@ -1,12 +1,13 @@
 """Noticing an integer that a schema's `float` would change, which msgspec takes without a word."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
-from operator import attrgetter
 from typing import Any
 
 from msgspec import inspect as types
+
+from sp.operators.fields import attribute_reader
 
 _ALL_EXACT_BELOW = 2**53
 _OBJECTS = (types.StructType, types.DataclassType, types.TypedDictType, types.NamedTupleType)
@@ -20,17 +21,14 @@ class Floats:
         self.exist = _has_float(self._info, set())
         is_as_decoded = isinstance(self._info, _OBJECTS) and not hasattr(schema, "__post_init__")
         fields = getattr(self._info, "fields", ()) if is_as_decoded else ()
-        self._getters = [attrgetter(each.name) for each in fields if _has_float(each.type, set())]
+        self._readers = [_numbers_in(each) for each in fields if _has_float(each.type, set())]
 
     def are_small(self, records: Sequence[Any]) -> bool:
         """A quick proof that none was rounded, for floats that are the records' own fields."""
         try:
             return not self.exist or (
-                bool(self._getters)
-                and all(
-                    math.hypot(*filter(None, map(get, records))) < _ALL_EXACT_BELOW
-                    for get in self._getters
-                )
+                bool(self._readers)
+                and all(math.hypot(*read(records)) < _ALL_EXACT_BELOW for read in self._readers)
             )
         except (AttributeError, TypeError, OverflowError):
             return False
@@ -41,6 +39,13 @@ class Floats:
             # JavaScript and Go write a large float as its shortest digits, and then zeros.
             if float(number) != number and Decimal(repr(float(number))) != number:
                 raise ValueError(f"a float would round {number} - at `{path}`")
+
+
+def _numbers_in(field: types.Field) -> Callable[[Sequence[Any]], Iterable[Any]]:
+    read = attribute_reader(field.name)
+    if field.required and isinstance(field.type, types.FloatType):
+        return read
+    return lambda records: filter(None, read(records))
 
 
 def _has_float(info: Any, seen: set[int]) -> bool:
