@@ -1,6 +1,7 @@
 """Keys: the `key=` option and `key_by`."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from operator import itemgetter
 from typing import Any, Unpack
 
@@ -15,6 +16,7 @@ from sp.sharing import Feed, Sharing
 
 #: A field's name or position, several of them, or a function of the record.
 Key = str | int | Sequence[str | int] | Function
+_MANY = 32
 
 
 def describe(key: Key) -> str:
@@ -43,6 +45,15 @@ def getter(key: Key, rows: Sequence[Any] = ()) -> Callable[[Any], Any]:
     if len(set(map(type, rows))) == 1:
         return batches.field_getter(key, rows[0])
     return lambda record: batches.get_field(record, key)
+
+
+def at_once(key: Key, rows: Sequence[Any]) -> list[Any] | None:
+    """The records' keys, if they all have that field and this is quicker than a `getter`."""
+    if len(rows) >= _MANY and isinstance(key, str) and len(batches.kinds_of(rows)) == 1:
+        with suppress(Exception):  # A getter will say which record is at fault.
+            if read := fields.reader((key,), rows[0]):
+                return read(rows)
+    return None
 
 
 class KeyBy(RecordStep):

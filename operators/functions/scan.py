@@ -1,6 +1,7 @@
 """`scan`: state for each key, one record at a time."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import Any, Unpack
 
 from sp import batches
@@ -42,13 +43,13 @@ class Scan(FunctionStep):
 
     def on_batch(self, data: Any, md: Metadata) -> None:
         rows = batches.records(data)
-        own_key = md.get("key", OWN)
-        key_of = (lambda _: own_key) if self.key is None else keys.getter(self.key, rows)
+        found = repeat(md.get("key", OWN)) if self.key is None else keys.at_once(self.key, rows)
+        key_of = None if found or self.key is None else keys.getter(self.key, rows)
         call = self.for_batch(md, "state", "data")
         outputs: list[Any] = []
         #: The places of the rows that give nothing.
         silent: list[int] = []
-        remaining, failed = iter(rows), 0
+        remaining, failed = zip(rows, found or rows, strict=False), 0
         while True:
             try:
                 self._fold(remaining, key_of, call, outputs, silent)
@@ -65,18 +66,19 @@ class Scan(FunctionStep):
 
     def _fold(
         self,
-        rows: Iterator[Any],
-        key_of: Callable[[Any], Any],
+        rows: Iterator[tuple[Any, Any]],
+        key_of: Callable[[Any], Any] | None,
         call: Function,
         outputs: list[Any],
         silent: list[int],
     ) -> None:
-        """The hot loop, which works on the cache's own dict."""
+        """The hot loop, which works on the cache's own dict. Rows come with keys, or `key_of`."""
         slots, absent, atoms, snapshot = self.slots, ABSENT, batches.ATOMS, batches.snapshot
         touched, claim, expires = slots.touched, slots.claim, self.ttl is not None
         settled = slots.settled.get
-        for row in rows:
-            key = key_of(row)
+        for row, key in rows:
+            if key_of is not None:
+                key = key_of(row)
             state = touched.get(key, absent)
             if state is absent and (key in touched or (state := settled(key, absent)) is absent):
                 key, state = claim(key)

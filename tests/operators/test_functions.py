@@ -157,6 +157,15 @@ class Row:
     b: int
 
 
+@pytest.mark.parametrize("odd", [{"b": 1}, {"a": []}, None])
+@pytest.mark.parametrize("key", ["a", lambda row: next(row[k] for k in row or () if k == "a")])
+def test_in_a_large_batch_only_the_record_without_a_key_fails(key, odd):
+    run = served(sp.scan(lambda n, _: (n + 1, n), key, state=0), on_error="dead_letter")
+    run.publish("in", [*[{"a": 1}] * 50, odd, {"a": 1}])
+    assert run.variables["out"] == list(range(51))
+    assert [letter.data for letter in run.dead_letters] == [odd]
+
+
 def test_keys_from_fields_of_any_record():
     rows = [{"a": 1, "b": 1}, Row(1, 2), Row(1, 1)]
     assert [n for _, n in output(sp.scan(count, "a", state=0), rows)] == [1, 2, 3]
