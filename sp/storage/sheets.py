@@ -18,6 +18,7 @@ from sp.storage.store import Changes, Store, after
 #: After every key group.
 MARK = b"\xff"
 WORTH_A_SHEET, _MOST_SHEETS = 4096, 16
+_QUICKLY_DISSOLVED = 1 << 15
 #: So many slots stay in the processor's cache while they are checked, packed and filed.
 _PART = 512
 
@@ -42,6 +43,8 @@ class Sheets:
         """Save these slots as a sheet, if they can be and it pays. If not, call `dissolve`."""
         if self.count >= _MOST_SHEETS or not (self.count or len(touched) >= WORTH_A_SHEET):
             return False
+        if len(self.values) > _QUICKLY_DISSOLVED and not self._are_repeated(touched):
+            return False
         all_keys, all_values, parts = iter(touched), iter(touched.values()), []
         while part := list(islice(all_keys, _PART)):
             values = list(islice(all_values, _PART))
@@ -57,6 +60,11 @@ class Sheets:
         changes[self._address(self.count)] = msgpack.packb(parts)
         self.count += 1
         return True
+
+    def _are_repeated(self, touched: dict[Hashable, Any]) -> bool:
+        """For slots that are written only once, sheets just save up the work for one long pause."""
+        sample = list(islice(reversed(touched), _PART))
+        return 8 * sum(map(self.values.__contains__, sample)) >= len(sample)
 
     def dissolve(self, touched: dict[Hashable, Any], changes: Changes) -> None:
         """Delete the sheets, and add their slots to `touched`, which must then be saved."""

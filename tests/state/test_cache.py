@@ -107,6 +107,18 @@ def test_slots_that_were_busy_are_written_only_once_more():
     assert sizes[0] == sizes[1] == sizes[2] > 1000 * sizes[3]
 
 
+@pytest.mark.parametrize(("step", "most"), [(5000, 40_010), (0, 1)])
+def test_sheets_do_not_save_up_slots_that_are_written_once(step, most):
+    cache = Cache(ScratchStore(), 1 << 30, lambda: None)
+    slots, sizes = Slots(cache, b"\0\1\0", "test"), []
+    for turn in range(20 if step else 10):
+        for key in range(turn * step, turn * step + (5000 if step or turn else 50_000)):
+            slots.set(key, (turn, key))
+        cache.flush(changes := {})
+        sizes.append(sum(value is not None for value in changes.values()))
+    assert max(sizes) <= most
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_timers_fire_in_order(store, seed, monkeypatch):
     monkeypatch.setattr("sp.storage.timers._PAGE", 4)
