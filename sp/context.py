@@ -148,6 +148,10 @@ class ReaderContext(Context, Protocol):
     share: tuple[int, int]
 
     @property
+    def checkpoint_interval(self) -> int:
+        """In nanoseconds. Any wait to fill a batch should be short beside it."""
+
+    @property
     def positions(self) -> Mapping[str, Any]:
         """The latest position of every partition that was ever read."""
 

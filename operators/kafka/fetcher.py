@@ -3,18 +3,23 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 
+from sp.context import ReaderContext
 from sp.errors import Unavailable
 from sp.operators.kafka.client import Client, Consumer, Fetched, OutOfRange, Partition, Topic
+from sp.units import SECOND
 
 BATCH_RECORDS = 2_000
 #: A round is what is fetched between two looks at the topics. Three are in memory at most.
 ROUND_RECORDS, ROUND_BYTES = 20_000, 4 << 20
-#: How long a trickle of messages is left to gather into a batch.
-GATHER_SECONDS = 0.05
 LOOK_SECONDS = 1.0
+
+
+def gather_seconds(checkpoint_interval: int) -> float:
+    """How long a trickle of messages is left to gather into a batch."""
+    return min(max(checkpoint_interval / SECOND / 5, 0.005), 0.05)
 
 
 class TopicsChanged:
@@ -38,10 +43,11 @@ class Fetcher:
         consumer: Consumer,
         topics: Mapping[str, Topic],
         ends: Mapping[Partition, int],
-        wake: Callable[[], None],
+        ctx: ReaderContext,
     ) -> None:
         self._client, self._consumer, self._topics = client, consumer, topics
-        self._ends, self._wake = dict(ends), wake
+        self._ends, self._wake = dict(ends), ctx.wake
+        self._gather_seconds = gather_seconds(ctx.checkpoint_interval)
         self._events: deque[Event] = deque()
         self._drained, self._stopping = threading.Event(), threading.Event()
         self._drained.set()
@@ -97,7 +103,7 @@ class Fetcher:
         records = size = 0
         while records < ROUND_RECORDS and size < ROUND_BYTES:
             before = records
-            for event in self._consumer.fetch(BATCH_RECORDS, 0 if events else GATHER_SECONDS):
+            for event in self._consumer.fetch(BATCH_RECORDS, 0 if events else self._gather_seconds):
                 events.append(event)
                 if isinstance(event, Fetched):
                     records, size = records + len(event.records), size + event.size

@@ -194,7 +194,7 @@ class KafkaReader(Reader):
         starts = {each: at.offset for each, at in self._positions.items() if each in self._assigned}
         consumer = self._client.consumer(self._group, starts, self.messages)
         ends = {each: span.stop for each, span in self._spans.items()}
-        self._fetcher = Fetcher(self._client, consumer, topics, ends, self.ctx.wake)
+        self._fetcher = Fetcher(self._client, consumer, topics, ends, self.ctx)
         return self._fetcher
 
     def _stop_fetching(self) -> None:

@@ -25,6 +25,10 @@ class ReaderNode(Node[Reader]):
     _quota: Quota | None = None
     share = 0, 1
 
+    @property
+    def checkpoint_interval(self) -> int:
+        return self.engine.options.checkpoint_interval
+
     def open(self) -> None:
         if test := self.engine.options.test:
             self._quota = self.edges[None].quota = Quota(test)

@@ -7,6 +7,7 @@ import pytest
 
 import sp
 from sp.errors import ConnectorError
+from sp.operators.kafka.fetcher import gather_seconds
 from tests.kafka.cluster import CLIENTS, CODECS
 from tests.kafka.wire import send_with_header_name, starts_with_empty_marker
 from tests.support import eventually
@@ -346,3 +347,8 @@ def test_a_record_slower_than_the_poll_interval_is_handled_once(kafka):
     wait_for(run, 3)
     kafka.send(topic, numbers(3, 5))
     assert wait_for(run, 5) == [0, 1, 2, 3, 4]
+
+
+def test_the_wait_to_fill_a_batch_is_short_beside_the_checkpoint_interval():
+    waits = [gather_seconds(ms * 10**6) for ms in (0, 100, 60_000)]
+    assert waits == pytest.approx([0.005, 0.02, 0.05])
