@@ -235,6 +235,36 @@ class Bench:
         print(f"import sp: {seconds:.3f} s (target 0.1)")
         return {}
 
+    def nexmark(self) -> Programs:
+        from benchmarks.nexmark import answers, events, queries
+
+        events.write(self.scratch, self.rows // 5)
+        expected = answers.Answers(self.scratch)
+        for name, query in queries.QUERIES.items():
+            outdir = Path(tempfile.mkdtemp(dir=self.scratch))
+            program = "-m", "benchmarks.nexmark.one", name, self.scratch, outdir
+            printed, usage = execute(None, *program, cwd=HERE.parent)
+            rows, seconds = int(printed), cpu_seconds(usage)
+            print(
+                f"{name:<4}{query.__doc__:<32}{rows:>8,} rows in {seconds:5.2f} s,"
+                f"{rows / seconds:>8,.0f} per CPU second;"
+                f"{expected.check(name, outdir / 'out.jsonl'):>8,} rows agree with DuckDB"
+            )
+            shutil.rmtree(outdir)
+        return {}
+
+    def latency(self) -> Programs:
+        broker = self.cleanup.enter_context(KafkaBroker(self.scratch / "broker"))
+        for interval in ("none", "1s", "100ms", "10ms"):
+            program = "-m", "benchmarks.latency", broker.address, self.scratch, self.rows // 100
+            print(execute(None, *program, interval, cwd=HERE.parent)[0], end="")
+        return {}
+
+    def recovery(self) -> Programs:
+        program = "-m", "benchmarks.recovery", 10 * self.rows, self.scratch / "keys"
+        print(execute(None, *program, cwd=HERE.parent)[0], end="")
+        return {}
+
 
 def compare(programs: Programs, rounds: int) -> None:
     runs = [{name: program() for name, program in programs.items()} for _ in range(rounds)]
@@ -251,7 +281,7 @@ def compare(programs: Programs, rounds: int) -> None:
 
 def main() -> None:
     suites = ["files", "publish", "windows", "tables", "spilling", "growth", "footprint"]
-    suites += ["http", "mqtt", "kafka"]
+    suites += ["http", "mqtt", "kafka", "nexmark", "latency", "recovery"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=suites, default=suites)
     parser.add_argument("--rows", type=int, default=1_000_000)
