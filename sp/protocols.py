@@ -6,7 +6,7 @@ operators need no locks. Times are whole nanoseconds since the epoch.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from sp.errors import PipelineError
@@ -94,6 +94,8 @@ class Reader(Operator, Retrievable):
     journaled: bool = False
     #: Whether a second copy of a bounded reader would get all its input, and disturb nothing.
     can_reread: bool = False
+    #: Whether each position is that of a file, and so still holds if the reader gets another path.
+    knows_files: bool = False
     #: Whether the journal may pickle what is published.
     pickle: bool = False
     #: An endless reader sets this if its source ends after all, once it has given every batch.
@@ -224,6 +226,10 @@ class Step(Operator):
         "posted" stands for the timers from `post`, and the items of a queue are its entries.
         """
         return {}
+
+    def only_looks_up(self, wired: Collection[str | None]) -> bool:
+        """Whether a new version of an input that it `loads_first` gives no output by itself."""
+        return False
 
     def open(self, ctx: StepContext) -> None:
         self.ctx = ctx

@@ -35,7 +35,7 @@ class Workbooks(Reader):
     """A position has a workbook's digest, the last sheet and row read, and the columns' kinds."""
 
     kind = "from_excel"
-    can_reread = True
+    can_reread = knows_files = True
     outputs = ("rejected",)
     inputs: Inputs
     wanted: list[Any]

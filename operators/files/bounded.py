@@ -27,7 +27,7 @@ _MANY = 10_000
 
 class BoundedReader(FileReader):
     _source: Source | None = None
-    can_reread = True
+    can_reread = knows_files = True
     _total: int | None = None
     _bytes_done = _bytes_read = 0
 

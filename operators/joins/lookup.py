@@ -1,6 +1,6 @@
 """`sp.join.lookup`."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any, Unpack
 
 from sp.context import ABSENT, PAGE, Metadata, StepContext, without_offsets
@@ -34,6 +34,9 @@ class Lookup(Join):
 
     def dividers(self) -> Mapping[str, Divide]:
         return {"waiting": lambda label, batch, home: {0: batch}}
+
+    def only_looks_up(self, wired: Collection[str | None]) -> bool:
+        return not self.is_outer[RIGHT]
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)

@@ -1,5 +1,6 @@
 """`sp.merge`."""
 
+from collections.abc import Collection
 from typing import Any, Literal, Unpack
 
 from sp import batches
@@ -46,6 +47,9 @@ class Merge(FunctionStep):
 
     def sharing(self, feed: Feed) -> Sharing | str:
         return "it pairs the batches of two inputs"
+
+    def only_looks_up(self, wired: Collection[str | None]) -> bool:
+        return self._flushed == ["left"] and self._trigger in ("left", "both")
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)

@@ -27,7 +27,7 @@ from sp.units import Duration
 
 class ParquetReader(Reader):
     kind = "from_parquet"
-    can_reread = True
+    can_reread = knows_files = True
     _dataset: Dataset
     _is_surveyed = False
     #: Of the file that is being read.

@@ -1,7 +1,7 @@
 """What the steps share that put rows of a bounded right side beside those of the left."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, Protocol
 
@@ -104,6 +104,9 @@ class Pairing(TableStep):
         names = self._layout.names({}, left.columns, right.schema)
         pairs = self._layout.without_left(right, left.schema)._replace(left=left)
         return {None: self._layout.joined(pairs, names, right.schema), "left": left, "right": right}
+
+    def only_looks_up(self, wired: Collection[str | None]) -> bool:
+        return not (self._layout.keeps_right or "right" in wired)
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)

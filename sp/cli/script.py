@@ -16,8 +16,6 @@ import click
 import sp
 from sp.cli.display import Display
 from sp.engine import threads
-from sp.engine.graph import Vertex
-from sp.engine.options import Options
 from sp.errors import EndOfTest
 from sp.runs import registry, start
 from sp.runs.handle import Run
@@ -49,19 +47,10 @@ class FlagLauncher(start.Launcher):
             adjusted["checkpoint"] = Path(str(folder), str(options["name"]))
         if (backup := self._flags.get("backup")) and options["name"] != self._first_name:
             adjusted["backup"] = f"{os.fspath(backup).rstrip('/')}/{options['name']}"
-        if self.scheduled:
-            adjusted = self.scheduled.with_own_folder(adjusted, folder_of)
         if folder_of(adjusted) in self._made_fresh:  # By an earlier run of this script.
             adjusted["fresh"] = options.get("fresh", False)
         self._made_fresh.add(folder_of(adjusted))
         return adjusted
-
-    def wants_folder(self, vertices: list[Vertex]) -> bool:
-        return self.scheduled is not None and self.scheduled.wants_folder(vertices)
-
-    def before_start(self, vertices: list[Vertex], options: Options) -> None:
-        if self.scheduled:
-            self.scheduled.before_start(vertices, options)
 
     def on_start(self, run: Run) -> None:
         run.watched = True

@@ -8,6 +8,7 @@ from typing import Any
 
 from sp import portable
 from sp.context import Emit, PartitionStatus
+from sp.engine import lookup_tables
 from sp.engine.node import Node
 from sp.engine.retry import Backoff
 from sp.engine.sampling import Quota
@@ -50,6 +51,13 @@ class ReaderNode(Node[Reader]):
         #: Each assigned partition, and whether it has ended.
         self._assigned: dict[str, bool] = {}
         self._unfinished = 0
+        if self.durable and lookup_tables.is_blind(self.operator):
+            # Also if it is not read anew, as an edit of the pipeline may change that.
+            self.entry.setdefault("edition", self.engine.checkpoint)
+            graph = [node.vertex for node in self.engine.nodes.values()]
+            if lookup_tables.is_read_anew(self.vertex, graph):
+                self.entry["edition"] = self.engine.checkpoint
+                self.relocate(dict.fromkeys(self.positions))
 
     def _load_positions(self) -> dict[str, Any]:
         positions: dict[str, Any] = {}
@@ -205,7 +213,9 @@ class ReaderNode(Node[Reader]):
         return "unknown" if lag is None else "behind" if lag else "caught up"
 
     def version(self, partition: str) -> Hashable:
-        version = self.operator.version(partition) if partition in self._assigned else None
+        if partition not in self._assigned:
+            return None
+        version = self.entry.get("edition", self.operator.version(partition))
         return None if version is None else (self.first_name, version)
 
     def lag(self) -> int | None:

@@ -22,6 +22,7 @@ from sp.params import describing
 from sp.pipeline import Chainable
 from sp.runs import history, origin, registry, workers
 from sp.runs.handle import Run
+from sp.runs.scheduled import Routine
 from sp.runs.signals import stopping_on_signals
 from sp.storage.disk import refuse_url
 from sp.storage.folder import Folder, Scratch
@@ -67,10 +68,6 @@ class Launcher:
         self, options: RunOptions, folder_of: Callable[[RunOptions], Path | None]
     ) -> RunOptions:
         return options
-
-    def wants_folder(self, vertices: list[graph.Vertex]) -> bool:
-        """For a run that needs none, and was told nothing. A scheduled one may."""
-        return False
 
     def before_start(self, vertices: list[graph.Vertex], options: Options) -> None:
         """Before anything is opened. `sp check` ends the script from here."""
@@ -157,10 +154,13 @@ def _create(pipelines: Sequence[Pipelines], given: RunOptions) -> Run:
         pipelines, given.get("params"), registry.is_interactive()
     )
     vertices = graph.build(pipelines)
-    options = _settle_options(vertices, given, launcher)._replace(params=params)
+    routine = Routine(_name_of(given), vertices)
+    options = _settle_options(vertices, given, launcher, routine)._replace(params=params)
     vertices = settled(vertices, options.folder, options.fresh, is_run=True)
     describing.refuse_secrets_in([options.name, *(vertex.name for vertex in vertices)])
+    routine.prepare(vertices, options)
     launcher.before_start(vertices, options)
+    routine.admit(options)
     origin.current.admit(vertices, options)
     if not options.test:  # Its samples have every column.
         push_down(vertices, options)
@@ -169,6 +169,7 @@ def _create(pipelines: Sequence[Pipelines], given: RunOptions) -> Run:
         _make_way(callbacks, options.folder)
         created = Run(_open(vertices, options), _home(options))
         registry.live.append(created)
+    routine.started(options)
     origin.current.started(vertices, options)
     launcher.on_start(created)
     return created
@@ -197,13 +198,20 @@ def _open(vertices: list[graph.Vertex], options: Options) -> Engine:
     return engine
 
 
-def _settle_options(vertices: list[graph.Vertex], given: RunOptions, launcher: Launcher) -> Options:
-    if unknown := given.keys() - RunOptions.__optional_keys__:
-        known = ", ".join(RunOptions.__annotations__)
-        raise PipelineError(f"sp.run has no option {min(unknown)!r}; it has {known}")
+def _name_of(given: RunOptions) -> str:
     name = given.get("name") or _script_name()
     if not isinstance(name, str) or name in (".", "..") or os.sep in name:
         raise PipelineError(f"name={name!r} must be text that can name a folder")
+    return name
+
+
+def _settle_options(
+    vertices: list[graph.Vertex], given: RunOptions, launcher: Launcher, routine: Routine
+) -> Options:
+    if unknown := given.keys() - RunOptions.__optional_keys__:
+        known = ", ".join(RunOptions.__annotations__)
+        raise PipelineError(f"sp.run has no option {min(unknown)!r}; it has {known}")
+    name = _name_of(given)
     needs_folder = any(
         not reader.bounded and (reader.external or (reader.callback and launcher.has_ports))
         for reader in graph.readers(vertices)
@@ -211,12 +219,11 @@ def _settle_options(vertices: list[graph.Vertex], given: RunOptions, launcher: L
 
     def folder_of(options: RunOptions) -> Path | None:
         checkpoint = options.get("checkpoint")
-        if checkpoint is None or isinstance(checkpoint, bool):
+        if checkpoint is None:
             is_needed = needs_folder or options.get("backup") is not None
-            wanted = (
-                (is_needed or launcher.wants_folder(vertices)) if checkpoint is None else checkpoint
-            )
-            return Path(".sp", name).resolve() if wanted else None
+            return routine.default if is_needed else routine.chosen
+        if isinstance(checkpoint, bool):
+            return routine.default if checkpoint else None
         if not os.fspath(checkpoint):
             raise PipelineError("checkpoint='' names no folder; use False to keep nothing")
         refuse_url(checkpoint)
@@ -274,7 +281,8 @@ def look_options(vertices: list[graph.Vertex], on_error: OnError, analyze: bool)
     """For `.fetch()` and the like, to which no flag of `sp run` applies."""
     describing.refuse_unknown()
     given: RunOptions = {"checkpoint": False, "on_error": on_error, "analyze": analyze}
-    return _settle_options(vertices, given, Launcher())._replace(is_pulled=True)
+    routine = Routine(_name_of(given), vertices)
+    return _settle_options(vertices, given, Launcher(), routine)._replace(is_pulled=True)
 
 
 def _checked_upgrades(upgrades: Upgrades | None) -> dict[str, list[Change]]:

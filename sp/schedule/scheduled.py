@@ -1,24 +1,17 @@
 """The side of `sp run` when a schedule has started it."""
 
 import os
-import re
 import signal
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
 import sp
-from sp.engine.graph import Vertex
-from sp.engine.latecomers import saved_in
-from sp.engine.options import Options
-from sp.engine.upgrade_plan import ROUTINE
 from sp.operators.files import paths
 from sp.operators.files.walking import status_of
-from sp.params import changes
-from sp.runs.start import RunOptions
-from sp.schedule import continuity, memory
+from sp.runs import scheduled
+from sp.schedule import memory
 from sp.schedule.orders import Orders, Outcome
 from sp.schedule.process import sign
 from sp.schedule.reasons import reason_of
@@ -28,38 +21,12 @@ class Scheduled:
     def __init__(self, orders: str) -> None:
         self._orders = msgspec.json.decode(orders, type=Orders)
         self._folder = Path(self._orders.folder)
-        self._uses: Counter[str | None] = Counter()
         sign(self._orders.lock, os.getpid())
         os.set_inheritable(self._orders.lock, False)
-        changes.expected = frozenset(self._orders.dated)
+        scheduled.ordered = scheduled.Terms(self._orders.name, self._orders.dated)
         running = memory.load(self._folder).running
         if self._orders.patterns and running:
             self._hide_all_but(running.turn.files)
-
-    def wants_folder(self, graph: list[Vertex]) -> bool:
-        return continuity.carries_on(graph, bool(self._orders.dated))
-
-    def with_own_folder(
-        self, options: RunOptions, folder_of: Callable[[RunOptions], Path | None]
-    ) -> RunOptions:
-        """Neither two schedules nor two runs of one script share a folder by default."""
-        if (given := options.get("checkpoint")) not in (None, True):
-            return options
-        self._uses[name := options["name"]] += 1
-        if (folder := folder_of(options)) is None:
-            return options
-        number = f"-{self._uses[name]}" if self._uses[name] > 1 and given is None else ""
-        own = ".".join(filter(None, [folder.name + number, self._orders.name]))
-        return {**options, "checkpoint": folder.with_name(own)}
-
-    def before_start(self, graph: list[Vertex], options: Options) -> None:
-        """A reader is named after its path, so one whose path has the day is new each day."""
-        if not self._orders.dated or options.fresh:
-            return
-        names = {vertex.name for vertex in graph if isinstance(vertex.operator, sp.Reader)}
-        undated = set(map(_undated, names))
-        if gone := [n for n in saved_in(options.folder).keys() - names if _undated(n) in undated]:
-            options.upgrades[ROUTINE] = list(map(sp.upgrade.drop, gone))
 
     def on_start(self, run: sp.Run) -> None:
         run.recording.note(scheduled=os.environ.get("SP_SCHEDULED_TIME"))
@@ -90,10 +57,6 @@ class Scheduled:
             return status is not None and status.st_ino not in inodes and not os.path.isdir(path)
 
         paths.is_withheld = is_withheld
-
-
-def _undated(name: str) -> str:
-    return re.sub(r"\d+", "#", name)
 
 
 def _in_real_folder(path: str) -> str:

@@ -1,5 +1,6 @@
 """What one scheduled run leaves for the next. The runs are in this process."""
 
+import json
 import os
 import sqlite3
 from contextlib import closing
@@ -32,10 +33,14 @@ def scheduled(monkeypatch):
     monkeypatch.setattr(changes, "expected", changes.expected)
     with open("lock", "w") as lock:
 
-        def run(*pipelines, is_dated=False, name=None, patterns=(), **options):
-            orders = Orders(os.getcwd(), lock.fileno(), ["day"] * is_dated, name, patterns)
-            monkeypatch.setenv("SP_SCHEDULE_ORDERS", msgspec.json.encode(orders).decode())
-            monkeypatch.setattr(start, "launcher", FlagLauncher({}, Display(True), False))
+        def run(*pipelines, is_dated=False, name=None, patterns=(), by_hand=False, **options):
+            monkeypatch.setattr("sp.runs.scheduled.ordered", None)
+            monkeypatch.setattr("sp.runs.scheduled.taken", {})
+            if not by_hand:
+                orders = Orders(os.getcwd(), lock.fileno(), ["day"] * is_dated, name, patterns)
+                monkeypatch.setenv("SP_SCHEDULE_ORDERS", msgspec.json.encode(orders).decode())
+            launcher = start.Launcher() if by_hand else FlagLauncher({}, Display(True), False)
+            monkeypatch.setattr(start, "launcher", launcher)
             return [sp.run(each, name="app", **options) for each in pipelines][-1]
 
         yield run
@@ -133,6 +138,104 @@ def test_a_path_with_the_day_is_read_once_however_often_the_day_is_run(scheduled
         assert (len(found.steps), found.manifest["upgrades"]) == (2, {})
 
 
+@pytest.mark.parametrize("kind", ["csv", "parquet", "excel"])
+def test_a_day_that_is_done_again_by_hand_is_not_added_twice(scheduled, kind):
+    ending = "xlsx" if kind == "excel" else kind
+
+    def load(day, **options):
+        reader = getattr(read, f"from_{kind}")(f"in/{day}.{ending}")
+        scheduled(reader | write.to_csv("out.csv", mode="append"), is_dated=True, **options)
+
+    for day in (1, 2, 3):
+        getattr(pl.DataFrame({"n": [day]}), f"write_{kind}")(f"in/{day}.{ending}")
+    load(1)
+    load(3)
+    for day in (2, 1, 2):
+        load(day, by_hand=True)
+    load(3)
+    assert numbers() == [1, 3, 2]
+
+
+def test_each_day_may_have_its_own_output_and_its_own_table(scheduled):
+    for number, day in enumerate((1, 2, 1)):
+        sql(f"INSERT INTO orders VALUES ({number})")
+        Path(f"rates{day}.csv").write_text("n,rate\n" + "".join(f"{n},{day}\n" for n in range(3)))
+        days = read.from_database(URL, query="SELECT n, :d AS day FROM orders", params={"d": day})
+        scheduled(
+            read.from_database(URL, table="orders", bookmark="n")
+            | sp.table.join(read.from_csv(f"rates{day}.csv"), on="n")
+            | sp.table.join(days, on="n", name="days")
+            | write.to_csv(f"out{day}.csv", mode="append"),
+            is_dated=True,
+        )
+    assert pl.read_csv("out1.csv").rows() == [(0, 1, 1), (2, 1, 1)]
+    assert pl.read_csv("out2.csv").rows() == [(1, 2, 2)]
+
+
+def test_the_file_of_an_earlier_day_is_not_replaced_with_what_is_left(scheduled):
+    def export(day, **options):
+        orders = read.from_database(URL, table="orders", bookmark="n")
+        scheduled(orders | write.to_csv(f"{day}.csv"), is_dated=True, **options)
+
+    for day in (1, 2):
+        sql(f"INSERT INTO orders VALUES ({day})")
+        export(day)
+    with pytest.raises(sp.CheckpointError, match="--no-checkpoint"):
+        export(1, by_hand=True)
+    assert (numbers("1.csv"), numbers("2.csv")) == ([1], [2])
+
+
+def test_a_run_by_hand_carries_on_where_the_schedule_has_got_to(scheduled):
+    def script(**options):
+        first = read.from_csv("in/*.csv") | write.to_csv("out.csv")
+        second = read.from_csv("out.csv") | write.to_csv("log.csv", mode="append")
+        scheduled(first, second, **options)
+
+    for day in (1, 2, 3):
+        put(f"in/{day}.csv", day)
+        script(by_hand=day == 2)
+        os.remove(f"in/{day}.csv")
+    assert numbers() == numbers("log.csv") == [1, 2, 3]
+
+
+def test_a_new_first_run_that_keeps_nothing_leaves_the_folder_to_the_second(scheduled):
+    put("in/1.csv", 1)
+    load = read.from_csv("in/*.csv") | write.to_csv("out.csv", mode="append")
+    scheduled(load)
+    scheduled(read.from_iterable([{"n": 0}]) | write.to_csv("other.csv"), load)
+    assert numbers() == [1]
+
+
+def test_a_run_by_hand_must_say_which_named_schedule_it_is_of(scheduled):
+    put("in/1.csv", 1)
+    load = read.from_csv("in/*.csv") | write.to_csv("out.csv", mode="append")
+    scheduled(load, name="eu")
+    with pytest.raises(sp.CheckpointError, match=r"app\.eu.*--checkpoint"):
+        scheduled(load, by_hand=True)
+    scheduled(load, by_hand=True, checkpoint=".sp/app.eu")
+    assert numbers() == [1]
+
+
+@pytest.mark.parametrize(
+    "join",
+    [
+        lambda table: sp.table.join(table, on="n", how="left"),
+        lambda table: sp.join.lookup(table | sp.sql("SELECT * FROM $1 WHERE n > 0"), "n"),
+        lambda table: sp.merge(table, lambda left, right: left.join(right, "n", how="left")),
+    ],
+)
+def test_new_rows_are_joined_to_a_whole_table_as_it_is_now(scheduled, join):
+    sql("CREATE TABLE names (n INTEGER PRIMARY KEY, name TEXT)")
+    changes = "INSERT INTO names VALUES (1, 'a'), (2, 'b')", "UPDATE names SET name = 'c'"
+    for day, change in enumerate([*changes, "DELETE FROM names WHERE n = 1", "DELETE FROM names"]):
+        sql(change)
+        put(f"in/{day}.csv", 1, 2)
+        names = read.from_database(URL, table="names")
+        scheduled(read.from_csv("in/*.csv") | join(names) | write.to_json("out.jsonl"))
+    found = [row.get("name") for row in map(json.loads, Path("out.jsonl").read_text().splitlines())]
+    assert found == ["a", "b", "c", "c", None, "c", None, None]
+
+
 def test_the_totals_of_a_day_are_its_own(scheduled):
     for day in (1, 2):
         put(f"in/{day}-a.csv", day)
@@ -146,10 +249,13 @@ def test_a_pipeline_that_needs_it_both_ways_is_refused_until_it_says(scheduled):
     sql("INSERT INTO orders VALUES (1)")
     rows, log = read.from_csv("in/*.csv"), write.to_csv("log.csv", mode="append")
     marked = read.from_database(URL, table="orders", bookmark="n")
+    whole = read.from_database(URL, table="orders")
     for pipeline, message in [
         ([rows | log, rows | total() | write.to_csv("out.csv")], "an sp.run each"),
         (marked | total() | write.to_csv("out.csv"), "add its totals"),
-        (rows | sp.table.join(read.from_database(URL, table="orders"), on="n") | log, "only once"),
+        (rows | sp.table.join(whole, on="n", how="full") | log, "only once"),
+        (rows | sp.table.join(whole | total(), on="n") | log, "only once"),
+        (rows | sp.union(whole) | log, "only once"),
     ]:
         with pytest.raises(sp.PipelineError, match=f"{message}.*checkpoint=True"):
             scheduled(pipeline)

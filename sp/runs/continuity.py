@@ -6,7 +6,8 @@ to it, and one that reads a whole table would read nothing more.
 
 from typing import Literal
 
-from sp.engine.graph import Vertex, readers
+from sp.engine.graph import Vertex
+from sp.engine.lookup_tables import is_read_anew
 from sp.errors import PipelineError
 from sp.protocols import Reader, Writer
 
@@ -25,11 +26,14 @@ def carries_on(graph: list[Vertex], is_dated: bool) -> bool:
             f"{first['none']!r} needs all the input again; give them an sp.run each, or {_SAY_SO}"
         )
     wanted = "folder" in first or ("prefers folder" in first and "none" not in first)
-    for reader in readers(graph) if wanted else ():
-        if reader.changes() == "unseen" and reader.external:
+    for vertex in graph if wanted else ():
+        reader = vertex.operator
+        is_blind = isinstance(reader, Reader) and reader.external and reader.changes() == "unseen"
+        if is_blind and not is_read_anew(vertex, graph):
             raise PipelineError(
                 f"this scheduled run carries on from the last, so {reader!r} would be read only "
-                f"once; give it a bookmark=, or {_SAY_SO}"
+                "once; give it a bookmark=, look it up in a left or inner join with no step before "
+                f"that keeps state, or {_SAY_SO}"
             )
     return wanted
 

@@ -1,0 +1,33 @@
+"""Readers that cannot tell what is new, and so are read anew at each start if that is harmless."""
+
+from sp.engine.graph import Vertex
+from sp.pipeline import Operator
+from sp.protocols import Reader, Step
+
+
+def is_blind(reader: Operator) -> bool:
+    return isinstance(reader, Reader) and reader.can_reread and reader.changes() == "unseen"
+
+
+def is_read_anew(vertex: Vertex, graph: list[Vertex]) -> bool:
+    """Whether its rows only make up tables that steps look into, where they replace the old."""
+    if not is_blind(vertex.operator):
+        return False
+    reached, is_used = {vertex}, False
+    for each in graph:
+        step = each.operator
+        for index, (source, _) in enumerate(each.inputs):
+            if source not in reached:
+                continue
+            if not isinstance(step, Step):
+                return False
+            if index - 1 in step.loads_first:
+                outputs = {o for later in graph for v, o in later.inputs if v is each}
+                if not (source.is_bounded and step.only_looks_up(outputs)):
+                    return False
+                is_used = True
+            elif step.stateful or step.own_partition:  # It would have the old rows too.
+                return False
+            else:
+                reached.add(each)
+    return is_used
