@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
 
 import click
 
-from sp.cli import folders, shown
+from sp.cli import shown
 from sp.cli.flags import flag, script_and_arguments
-from sp.cli.script import end_script, execute_until_start
+from sp.cli.rehearsal import Described, Rehearsal
 from sp.engine import manifest
 from sp.engine.graph import Vertex
 from sp.engine.options import Options
 from sp.errors import CheckpointError
 from sp.params import changes, hide
-from sp.runs import start
+from sp.runs import history, start
+from sp.storage.folder import has_state
 
 
 @click.command()
@@ -29,30 +29,19 @@ from sp.runs import start
 def check(script: Path, arguments: tuple[str, ...], checkpoint: str | None, fresh: bool) -> None:
     """Say what a start of SCRIPT would make of the stored state, and change nothing.
 
-    The script runs up to its first sp.run. The exit status is 0 if the start would go ahead and all
-    state loads.
+    None of its runs is started. The exit status is 0 if they would go ahead and all state loads.
     """
-    start.launcher = _Checker(checkpoint, fresh)
-    with folders.tidy_on_sigterm():
-        execute_until_start(script, arguments)
+    flags: start.RunOptions = {"checkpoint": checkpoint} if checkpoint else {}
+    Rehearsal({**flags, "fresh": True} if fresh else flags, _judge).execute(script, arguments)
 
 
-class _Checker(start.Launcher):
-    def __init__(self, folder: str | None, fresh: bool) -> None:
-        self._folder, self._fresh = folder, fresh
-
-    def adjust(
-        self, options: start.RunOptions, folder_of: Callable[[start.RunOptions], Path | None]
-    ) -> start.RunOptions:
-        folder = self._folder or folder_of(options) or True  # As `sp run --port` would have it.
-        return {
-            **options,
-            "checkpoint": folder,
-            "fresh": self._fresh or options.get("fresh", False),
-        }
-
-    def before_start(self, vertices: list[Vertex], options: Options) -> None:
-        end_script(lambda: report(vertices, options))
+def _judge(runs: list[Described]) -> bool:
+    vertices, first = runs[0]
+    # If no run has state, the report says where it was looked for.
+    presumed = Described(vertices, first._replace(folder=history.home_of(first)))
+    kept = [run for run in runs if has_state(run.options.folder)] or [presumed]
+    fits = [report(*run) for run in kept]
+    return all(fits)
 
 
 def report(vertices: list[Vertex], options: Options) -> bool:

@@ -41,12 +41,8 @@ class FlagLauncher(start.Launcher):
     def adjust(
         self, options: start.RunOptions, folder_of: Callable[[start.RunOptions], Path | None]
     ) -> start.RunOptions:
-        adjusted: start.RunOptions = {**options, **self._flags}
         self._first_name = self._first_name or options["name"]
-        if (folder := self._flags.get("checkpoint")) and options["name"] != self._first_name:
-            adjusted["checkpoint"] = Path(str(folder), str(options["name"]))
-        if (backup := self._flags.get("backup")) and options["name"] != self._first_name:
-            adjusted["backup"] = f"{os.fspath(backup).rstrip('/')}/{options['name']}"
+        adjusted = with_flags(options, self._flags, self._first_name)
         if folder_of(adjusted) in self._made_fresh:  # By an earlier run of this script.
             adjusted["fresh"] = options.get("fresh", False)
         self._made_fresh.add(folder_of(adjusted))
@@ -63,6 +59,18 @@ class FlagLauncher(start.Launcher):
 
     def may_start_more(self) -> bool:
         return not (self.script_ended or any(run.waiters for run in self.runs))
+
+
+def with_flags(
+    options: start.RunOptions, flags: start.RunOptions, first_name: str | None
+) -> start.RunOptions:
+    """A run of another name than the script's first has its own place within those of the flags."""
+    adjusted: start.RunOptions = {**options, **flags}
+    if (folder := flags.get("checkpoint")) and options["name"] != first_name:
+        adjusted["checkpoint"] = Path(str(folder), str(options["name"]))
+    if (backup := flags.get("backup")) and options["name"] != first_name:
+        adjusted["backup"] = f"{os.fspath(backup).rstrip('/')}/{options['name']}"
+    return adjusted
 
 
 def _scheduled() -> Scheduled | None:

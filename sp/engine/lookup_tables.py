@@ -1,19 +1,17 @@
 """Readers that cannot tell what is new, and so are read anew at each start if that is harmless."""
 
+from collections.abc import Iterable
+
 from sp.engine.graph import Vertex
-from sp.pipeline import Operator
 from sp.protocols import Reader, Step
 
 
-def is_blind(reader: Operator) -> bool:
-    return isinstance(reader, Reader) and reader.can_reread and reader.changes() == "unseen"
-
-
-def is_read_anew(vertex: Vertex, graph: list[Vertex]) -> bool:
+def is_read_anew(vertex: Vertex, vertices: Iterable[Vertex]) -> bool:
     """Whether its rows only make up tables that steps look into, where they replace the old."""
-    if not is_blind(vertex.operator):
+    reader = vertex.operator
+    if not (isinstance(reader, Reader) and reader.can_reread and reader.changes() == "unseen"):
         return False
-    reached, is_used = {vertex}, False
+    graph, reached, is_used = list(vertices), {vertex}, False
     for each in graph:
         step = each.operator
         for index, (source, _) in enumerate(each.inputs):

@@ -8,7 +8,7 @@ from typing import Any
 
 from sp import portable
 from sp.context import Emit, PartitionStatus
-from sp.engine import lookup_tables
+from sp.engine.lookup_tables import is_read_anew
 from sp.engine.node import Node
 from sp.engine.retry import Backoff
 from sp.engine.sampling import Quota
@@ -51,13 +51,16 @@ class ReaderNode(Node[Reader]):
         #: Each assigned partition, and whether it has ended.
         self._assigned: dict[str, bool] = {}
         self._unfinished = 0
-        if self.durable and lookup_tables.is_blind(self.operator):
-            # Also if it is not read anew, as an edit of the pipeline may change that.
-            self.entry.setdefault("edition", self.engine.checkpoint)
-            graph = [node.vertex for node in self.engine.nodes.values()]
-            if lookup_tables.is_read_anew(self.vertex, graph):
-                self.entry["edition"] = self.engine.checkpoint
-                self.relocate(dict.fromkeys(self.positions))
+        graph = (node.vertex for node in self.engine.nodes.values())
+        if self.durable and is_read_anew(self.vertex, graph):
+            self._start_anew()
+
+    def _start_anew(self) -> None:
+        if self.positions and "edition" not in self.entry:  # Its old rows would stay too.
+            self.log.warning("%s had other uses, so only fresh=True reads it anew", self.name)
+            return
+        self.entry["edition"] = self.engine.checkpoint
+        self.relocate(dict.fromkeys(self.positions))
 
     def _load_positions(self) -> dict[str, Any]:
         positions: dict[str, Any] = {}

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sp.disk import replacing
-from sp.engine import latecomers, lookup_tables, manifest
+from sp.engine import latecomers, lookup_tables
 from sp.engine.graph import Vertex
 from sp.engine.options import Options
 from sp.errors import CheckpointError
@@ -135,9 +135,9 @@ def _follow_the_day(vertices: list[Vertex], options: Options) -> list[str]:
             gone.remove(old)
             if isinstance(step, Reader) and step.knows_files and vertex not in tables:
                 made.append(upgrade.rename(old, vertex.name))  # So that no day is read twice.
-            elif isinstance(step, Reader | Writer) and not manifest.has_output(saved[old]):
+            elif isinstance(step, Reader):
                 made.append(upgrade.drop(old))
-            if isinstance(step, Writer) and step.stateful and step.replaces() != "never":
+            elif isinstance(step, Writer) and step.stateful and step.replaces() != "never":
                 replaced.append(vertex.name)
     if made:
         options.upgrades[ROUTINE] = made

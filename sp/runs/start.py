@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
 from sp import units
 from sp.engine import graph
@@ -86,6 +86,10 @@ class Launcher:
 launcher = Launcher()
 
 
+class PassedOver(Exception):
+    """From `before_start`: nothing is run, and `sp.run` returns the argument."""
+
+
 def run(*pipelines: Pipelines, **options: Unpack[RunOptions]) -> Run:
     """Run pipelines: to their end if every reader is bounded, else in the background.
 
@@ -109,7 +113,10 @@ def run(*pipelines: Pipelines, **options: Unpack[RunOptions]) -> Run:
     test_rows: the most rows that a test takes from each reader, by default 1,000.
     test_wait: how long a test waits for the rows of an endless reader, by default `"10s"`.
     """
-    started = _create(pipelines, options)
+    try:
+        started = _create(pipelines, options)
+    except PassedOver as passed:
+        return cast(Run, passed.args[0])
     if not started.ends_unaided:
         return _in_background(started)
     with stopping_on_signals(registry.request_stops) as signals:

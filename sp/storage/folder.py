@@ -171,3 +171,7 @@ def finish_restore(path: Path) -> None:
     sync_folder(path)
     restored.rmdir()
     sync_folder(path)
+
+
+def has_state(folder: Path | None) -> bool:
+    return folder is not None and (folder / LABEL).exists()

@@ -46,7 +46,7 @@ class Place(Struct, frozen=True):
     """Where a stage was last checked or started. Paths are absolute, or from the index's folder."""
 
     directory: str | None
-    #: The value of `--checkpoint`, and the folder of the script's first run.
+    #: The value of `--checkpoint`, and the folder of the script's first run that has one.
     flag: str | None
     folder: str | None
 

@@ -14,7 +14,7 @@ from sp.errors import VersionError
 from sp.params import values
 from sp.runs import origin
 from sp.runs.start import RunOptions
-from sp.storage.folder import LABEL
+from sp.storage.folder import has_state
 from sp.versions import outputs
 from sp.versions.records import Index, Move, Place
 from sp.versions.registry import NAME, Registry
@@ -146,7 +146,3 @@ def folder_of_stage(name: str, stage: str) -> Path:
     if (folder := registry.located(place.folder if place else None)) is None:
         raise VersionError(f"{name}@{stage} is not a stage that keeps state; name the folder")
     return folder
-
-
-def has_state(folder: Path | None) -> bool:
-    return folder is not None and (folder / LABEL).exists()

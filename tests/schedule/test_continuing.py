@@ -236,6 +236,17 @@ def test_new_rows_are_joined_to_a_whole_table_as_it_is_now(scheduled, join):
     assert found == ["a", "b", "c", "c", None, "c", None, None]
 
 
+def test_a_table_that_had_another_use_is_not_looked_up_twice_over(scheduled, caplog):
+    sql("INSERT INTO orders VALUES (1), (2)")
+    for day in (1, 2):
+        put(f"in/{day}.csv", day)
+        table = read.from_database(URL, table="orders")
+        joined = read.from_csv("in/*.csv") | sp.table.join(table, on="n") | write.to_csv("out.csv")
+        scheduled([joined, table | write.to_csv("copy.csv")][: 3 - day], checkpoint=True)
+    assert numbers() == [1, 2]
+    assert "only fresh=True reads it anew" in caplog.text
+
+
 def test_the_totals_of_a_day_are_its_own(scheduled):
     for day in (1, 2):
         put(f"in/{day}-a.csv", day)

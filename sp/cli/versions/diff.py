@@ -35,8 +35,8 @@ def diff(
 ) -> None:
     """Show what differs between OLD and NEW, in the source and in the graph.
 
-    Each is a version, as in app@3 or app@production, or a script. For the graph, each runs up to
-    its first sp.run.
+    Each is a version, as in app@3 or app@production, or a script. For the graph, each is
+    executed as by sp check.
     """
     before, after = _Side(old, *choosing.found(old)), _Side(new, *choosing.found(new))
     with explained():

@@ -1,4 +1,4 @@
-"""A script executed up to its first `sp.run`, in a process of its own, for `sp versions`."""
+"""A script executed for its graphs, in a process of its own, for `sp versions`."""
 
 from __future__ import annotations
 
@@ -6,24 +6,25 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import click
 import msgspec
 
-from sp.cli import check, choosing, folders
-from sp.cli.script import end_script, execute_until_start
+from sp.cli import check, choosing
+from sp.cli.rehearsal import Described, Rehearsal
 from sp.engine.graph import Vertex
 from sp.engine.latecomers import saved_in
 from sp.engine.options import Options
 from sp.errors import VersionError
 from sp.params import values
 from sp.runs import history, start
-from sp.storage.folder import LABEL
+from sp.storage.folder import LABEL, has_state
 from sp.versions import comparing, outputs
 from sp.versions.records import Move, Place
 from sp.versions.registry import Registry
-from sp.versions.staging import Staged, has_state
+from sp.versions.staging import Staged
 
 
 class Request(msgspec.Struct):
@@ -62,56 +63,57 @@ def ask(request: Request) -> Answer | str:
     return "".join(last_lines).removeprefix("Error: ")
 
 
-class _Prober(start.Launcher):
-    has_ports = True  # So that callbacks have the folder that `sp run --port` gives them.
-
-    def __init__(self, request: Request, staged: Staged | None, answer: Path) -> None:
-        self._request, self._staged, self._answer = request, staged, answer
-
-    def adjust(self, options: start.RunOptions, folder_of: object) -> start.RunOptions:
-        flag = self._staged and self._staged.flag
-        return {**options, "checkpoint": flag} if flag else options
-
-    def before_start(self, vertices: list[Vertex], options: Options) -> None:
-        end_script(lambda: self._report(vertices, options))
-
-    def _report(self, vertices: list[Vertex], options: Options) -> bool:
-        staged = self._staged if self._request.move else None
-        steps = comparing.steps_of(
-            vertices, str(self._staged.files if self._staged else Path.cwd())
-        )
-        answer = Answer(steps, outputs.of(vertices), staged.place_of(options) if staged else None)
-        self._answer.write_bytes(msgspec.json.encode(answer))
-        return staged is None or self._fits(staged, vertices, options)
-
-    def _fits(self, staged: Staged, vertices: list[Vertex], options: Options) -> bool:
-        for name in values.secret_names & values.supplied.keys():
-            raise secret_refused(name)
-        outputs.refuse_inside(staged.registry.path, vertices, options)
-        staged.refuse_shared(vertices, self._request.taken)
-        if not self._request.leaves_state:
-            self._refuse_to_leave_state(staged, options)
-        if saved_in(options.folder):
-            return check.report(vertices, options)
-        kept = f"has no state yet in {options.folder}" if options.folder else "keeps no state"
-        click.echo(f"{staged.stage} {kept}")
+def _answer(request: Request, staged: Staged | None, path: Path, runs: list[Described]) -> bool:
+    steps: dict[str, comparing.Step] = {}
+    for number, (vertices, _) in enumerate(runs, 1):
+        found = comparing.steps_of(vertices, str(staged.files if staged else Path.cwd()))
+        steps |= {f"{name} in run {number}" if number > 1 else name: found[name] for name in found}
+    written = outputs.of([vertex for run in runs for vertex in run.vertices])
+    main = next((run.options for run in runs if run.options.folder), runs[0].options)
+    moving = staged if request.move else None
+    path.write_bytes(
+        msgspec.json.encode(Answer(steps, written, moving.place_of(main) if moving else None))
+    )
+    if moving is None:
         return True
+    for name in values.secret_names & values.supplied.keys():
+        raise secret_refused(name)
+    for vertices, options in runs:
+        outputs.refuse_inside(moving.registry.path, vertices, options)
+        moving.refuse_shared(vertices, request.taken)
+    if not (request.leaves_state or any(_has_its_state(moving, run.options) for run in runs)):
+        _refuse_to_leave_state(request, moving, main)
+    fits = [_fits(moving, *run) for run in runs if run.options.folder or run.options is main]
+    return all(fits)
 
-    def _refuse_to_leave_state(self, staged: Staged, options: Options) -> None:
-        before = staged.folder
-        if staged.place is None and not staged.suffix:
-            before = _left_by_the_script(options.name)
-        problem = staged.state_left(before, options)
-        is_chosen = self._request.checkpoint or not staged.place or before == options.folder
-        if not (problem or is_chosen) and has_state(before):
-            problem = (
-                f"{staged.version} would take the state in {options.folder}, but that of "
-                f"{staged.stage} is in {before}"
-            )
-        if problem:
-            raise VersionError(
-                f"{problem}. Keep that with --checkpoint, move the folder, or say --leave-state"
-            )
+
+def _has_its_state(staged: Staged, options: Options) -> bool:
+    return options.folder is not None and options.folder == staged.folder
+
+
+def _fits(staged: Staged, vertices: list[Vertex], options: Options) -> bool:
+    if saved_in(options.folder):
+        return check.report(vertices, options)
+    kept = f"has no state yet in {options.folder}" if options.folder else "keeps no state"
+    click.echo(f"{staged.stage} {kept}")
+    return True
+
+
+def _refuse_to_leave_state(request: Request, staged: Staged, options: Options) -> None:
+    before = staged.folder
+    if staged.place is None and not staged.suffix:
+        before = _left_by_the_script(options.name)
+    problem = staged.state_left(before, options)
+    is_chosen = request.checkpoint or not staged.place
+    if not (problem or is_chosen) and has_state(before):
+        problem = (
+            f"{staged.version} would take the state in {options.folder}, but that of "
+            f"{staged.stage} is in {before}"
+        )
+    if problem:
+        raise VersionError(
+            f"{problem}. Keep that with --checkpoint, move the folder, or say --leave-state"
+        )
 
 
 def _left_by_the_script(run_name: str) -> Path:
@@ -137,6 +139,6 @@ def main() -> None:
         staged = Staged(registry, registry.index(), request.number, request.move)
         script, staged.flag = staged.script, request.checkpoint or staged.flag
     choosing.enter(script, staged, request.params)
-    start.launcher = _Prober(request, staged, path.with_name("answer"))
-    with folders.tidy_on_sigterm():
-        execute_until_start(script, request.arguments)
+    flags: start.RunOptions = {"checkpoint": staged.flag} if staged and staged.flag else {}
+    judge = partial(_answer, request, staged, path.with_name("answer"))
+    Rehearsal(flags, judge).execute(script, request.arguments)

@@ -1,5 +1,6 @@
 """`sp versions promote` and `rollback`."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from sp.cli.flags import flag, param_flag
 from sp.cli.folders import explained
 from sp.cli.versions import probe
 from sp.errors import VersionError
+from sp.params.values import variable_of
 from sp.storage.lock import is_owned
 from sp.suggestions import nearest
 from sp.terminal import printable
@@ -107,7 +109,8 @@ def _move(
     )
     if isinstance(answer := probe.ask(request), str) or not (place := answer.place):
         stays = f"stays at {registry.name}@{standing[-1].version}" if standing else "stays empty"
-        raise VersionError(f"{version} has failed its check, so {move.stage} {stays}")
+        advice = _about_unset(Staged(registry, seen, move.version, move))
+        raise VersionError(f"{version} has failed its check, so {move.stage} {stays}{advice}")
     with registry.changing() as index:
         if _moves_of(index, move.stage) != _moves_of(seen, move.stage):
             raise VersionError(f"another command has changed {move.stage} meanwhile; try again")
@@ -124,6 +127,15 @@ def _move(
     click.echo(f"{move.stage} is now {version}")
     if (folder := registry.located(place.folder)) and is_owned(folder):
         click.echo(f"The live run goes on as it is. Restart it as {registry.name}@{move.stage}.")
+
+
+def _about_unset(staged: Staged) -> str:
+    """The script's own advice is --param, which here would fix a nightly job's day for good."""
+    required = [p.name for p in choosing.declared(staged.script, staged) if p.default is None]
+    variables = [variable_of(name) for name in required if name not in staged.params()]
+    if unset := [variable for variable in variables if variable not in os.environ]:
+        return f". Set {' and '.join(unset)} for the check alone; --param would store the value"
+    return ""
 
 
 def _taken(index: Index, plain: probe.Request) -> list[str]:
