@@ -228,7 +228,7 @@ class Step(Operator):
         return {}
 
     def only_looks_up(self, wired: Collection[str | None]) -> bool:
-        """Whether a new version of an input that it `loads_first` gives no output by itself."""
+        """Whether a new version of what it `loads_first` replaces the old, and gives no output."""
         return False
 
     def open(self, ctx: StepContext) -> None:

@@ -36,7 +36,7 @@ class Lookup(Join):
         return {"waiting": lambda label, batch, home: {0: batch}}
 
     def only_looks_up(self, wired: Collection[str | None]) -> bool:
-        return not self.is_outer[RIGHT]
+        return self._is_traceable and not self.is_outer[RIGHT]
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)

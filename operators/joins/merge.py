@@ -49,7 +49,8 @@ class Merge(FunctionStep):
         return "it pairs the batches of two inputs"
 
     def only_looks_up(self, wired: Collection[str | None]) -> bool:
-        return self._flushed == ["left"] and self._trigger in ("left", "both")
+        keeps_right = self._flushed == ["left"] and self._trigger in ("left", "both")
+        return keeps_right and not remembers_rows(self.side_inputs[0])
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)

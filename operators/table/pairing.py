@@ -11,6 +11,7 @@ from sp import batches
 from sp.context import ABSENT, OWN, Metadata, StepContext, without_offsets
 from sp.errors import DataError, PipelineError
 from sp.operators import fields
+from sp.operators.joins.origins import remembers_rows
 from sp.operators.joins.waiting import side_input
 from sp.operators.table import pages
 from sp.operators.table.base import Result, TableStep, as_batches, having, is_sparse
@@ -106,7 +107,8 @@ class Pairing(TableStep):
         return {None: self._layout.joined(pairs, names, right.schema), "left": left, "right": right}
 
     def only_looks_up(self, wired: Collection[str | None]) -> bool:
-        return not (self._layout.keeps_right or "right" in wired)
+        gives_right = self._layout.keeps_right or "right" in wired
+        return not (gives_right or remembers_rows(self.side_inputs[0]))
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
