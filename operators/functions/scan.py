@@ -37,7 +37,7 @@ class Scan(FunctionStep):
         rows = batches.records(data)
         key_of = keys.getter(self.key, rows)
         try:
-            return list(map(key_of, rows))
+            return [key_of(row) for row in rows]
         except Exception:
             return [_key_or_own(key_of, row) for row in rows]
 

@@ -30,9 +30,10 @@ class Composer:
 
     def compose(self, records: Sequence[Any]) -> Outgoing:
         """Raises if any one record cannot be made into a message."""
+        # No `map` over a user's function, whose `StopIteration` would end it without a word.
         kinds = set(map(type, records))
         if any(issubclass(kind, Message) for kind in kinds):
-            return columns(map(self._message, records))
+            return columns([self._message(record) for record in records])
         if kinds == {bytes}:
             values = list(records)
         elif any(issubclass(kind, _SPECIAL) for kind in kinds):
@@ -40,7 +41,7 @@ class Composer:
         else:
             values = self._encode_all(records)
         keys = self._keys(records, kinds, self._key) if self._key else None
-        headers = list(map(_pairs, map(self._headers, records))) if self._headers else None
+        headers = [_pairs(self._headers(record)) for record in records] if self._headers else None
         return Outgoing(values, keys, headers)
 
     def _encode_all(self, records: Sequence[Any]) -> list[Any]:
@@ -54,7 +55,7 @@ class Composer:
         if len(kinds) == 1 and isinstance(self._field, str):
             with suppress(LookupError, AttributeError, TypeError):  # Unless all have it, as text.
                 return list(map(str.encode, map(field_getter(self._field, records[0]), records)))
-        return list(map(_as_bytes, map(pick, records)))
+        return [_as_bytes(pick(record)) for record in records]
 
     def _value(self, record: Any) -> bytes | None:
         if record is None:

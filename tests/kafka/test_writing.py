@@ -8,6 +8,7 @@ import pytest
 import sp
 from sp.errors import ConnectorError, DataError
 from sp.operators.kafka import writer as kafka_writer
+from sp.operators.kafka.outgoing import Composer
 from sp.read import Message
 from tests.files.support import read
 from tests.kafka.cluster import CODECS
@@ -165,6 +166,17 @@ def test_a_record_that_only_the_broker_refuses_is_named_and_can_be_passed(kafka)
     (letter,) = run.dead_letters
     assert letter.data.value == records[13]
     assert "too large" in letter.reason
+
+
+@pytest.mark.parametrize("wrap", [dict, Message])
+@pytest.mark.parametrize("option", ["key", "headers"])
+def test_a_function_that_raises_stop_iteration_cuts_no_batch_short(option, wrap):
+    def first(record):
+        return {"name": next(iter(getattr(record, "value", record)))}
+
+    options = {"key": None, "headers": None, option: first}
+    with pytest.raises(StopIteration):
+        Composer(**options, format="json", schema=None).compose([wrap({}), wrap({"a": 1})])
 
 
 def test_a_topic_that_turns_stricter_during_a_run_refuses_only_what_it_must(kafka):
