@@ -89,7 +89,7 @@ def _text(name: object, value: Any, depth: int) -> str:
     if callable(value) and isinstance(called := getattr(value, "__name__", None), str):
         return called
     # Nobody knows what its `repr` would give away.
-    is_dtype = type(value).__module__.startswith("polars.datatypes")
+    is_dtype = str(type(value).__module__).startswith("polars.datatypes")
     return str(value) if is_dtype else f"<{type(value).__name__}>"
 
 

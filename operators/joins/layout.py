@@ -11,6 +11,7 @@ from sp.operators import fields
 from sp.operators.time.outbox import remember_columns
 
 LEFT, RIGHT = 0, 1
+_LEFT_FIELDS = "left fields"
 _EXACT_AS_FLOAT = 2**53
 
 
@@ -28,7 +29,7 @@ class Layout:
         self._usual: list[Any] = notes.setdefault("usual", [None, None])
         if self._columns is not None:
             self._usual[RIGHT] = list(self._columns)
-        self._left_fields: set[Any] = notes.setdefault("left fields", set())
+        self._left_fields: set[Any] = notes.setdefault(_LEFT_FIELDS, set())
         if (declared := options.get("left_columns")) is not None:
             self._usual[LEFT] = list(dict.fromkeys([*left_keys, *declared]))
             self._left_fields.update(declared)
@@ -37,6 +38,19 @@ class Layout:
         self._names = {own: name for own, name in given.items() if name not in self._left_fields}
         notes.update(names=self._names, suffix=self._suffix)
         self._float_fields: set[Any] = notes.setdefault("float fields", set())
+        ctx.listen(_LEFT_FIELDS, self._hear_of)
+
+    def _hear_of(self, names: set[Any]) -> None:
+        """Of fields that left rows have on another worker."""
+        for name in sorted(names.intersection(self._names.values()), key=str):
+            self._ctx.halt(
+                DataError(
+                    f"only some left rows have the field {name!r}, and a worker's output has a "
+                    f"right field under that name; list the left fields in left_columns=[{name!r}, "
+                    "...]"
+                )
+            )
+        self._left_fields |= names
 
     def knows_left(self) -> bool:
         return self._usual[LEFT] is not None
@@ -54,7 +68,9 @@ class Layout:
             found = [row if type(row) is dict else fields.as_dict(row) for row in left]
             names = set().union(*found)
         taken = names.intersection(self._names.values())
-        self._left_fields |= names - taken
+        if fresh := names - taken - self._left_fields:
+            self._left_fields |= fresh
+            self._ctx.tell(_LEFT_FIELDS, fresh)
         failures = {
             index: DataError(
                 f"this is the first left row with the field {name!r}, and earlier output has a "

@@ -32,7 +32,7 @@ class Progress:
         self._slowest: Partition | None = None
         #: The least event time after a given one that makes a difference to the step.
         self.next_edge: Callable[[int], int] = lambda time: time + 1
-        self._wanted = ALWAYS
+        self._wanted = self._asked_for = ALWAYS
 
     def observe(self, rows: Rows, late_from: Callable[[int], int]) -> dict[int, int]:
         """Move on with these rows. Returns each that may be late, and the event time it met.
@@ -126,6 +126,7 @@ class Progress:
     def _advance(self, time: int) -> None:
         if time > ALWAYS:
             self._ctx.advance(time)
+            self._asked_for = time
         known = self._ctx.event_time
         self._wanted = ALWAYS + 1 if known is None else self.next_edge(known)
 
@@ -151,6 +152,9 @@ class Progress:
         else:
             wake = self._run_on(partitions, now - all_idle_from)
         if self._is_waiting():
+            known = ALWAYS if self._ctx.event_time is None else self._ctx.event_time
+            if wake <= now and self._asked_for > known:
+                wake = now + self._idle  # With workers, what is due fires a round later.
             self._tick_at(max(wake, now + _LEAST_BETWEEN_TICKS))
 
     def _run_on(self, partitions: list[Partition], silence: int) -> int:

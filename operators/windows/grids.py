@@ -51,6 +51,10 @@ class LocalGrid(Grid):
         self._around = functools.lru_cache(64)(self._boundaries_around)
         self._shifted = functools.lru_cache(4096)(self._shift)
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """For the workers, without its caches."""
+        return type(self), (self.period, self.duration, self._zone)
+
     def first(self, time: int) -> int:
         return self._neighbours(time)[1]
 

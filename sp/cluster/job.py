@@ -49,6 +49,8 @@ class Orders(NamedTuple):
     quota: int
     readers: list[str]
     ending: list[str]
+    #: Whether the journal has been replayed by now, so that the steps are to start.
+    is_live: bool
     #: Whether a commit waits, and whether the rows fail as published ones do.
     flush: bool
     publishing: bool
@@ -107,8 +109,8 @@ def for_workers(vertices: list[Vertex], spots: dict[str, Spot]) -> list[Vertex]:
             travel.dumps(operator)
         except Exception as error:
             raise PipelineError(
-                f"{vertex.name!r} cannot be sent to the workers: {error}. Have its function make "
-                f"that object when it is first called, or pass on_driver=[{vertex.name!r}]"
+                f"{vertex.name!r} cannot be sent to the workers: {error}. Have a function under "
+                f"functools.cache make that object, or pass on_driver=[{vertex.name!r}]"
             ) from error
     return list(copies.values())
 

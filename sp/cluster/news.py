@@ -6,6 +6,7 @@ before the last rows are there, so it sees each earlier node as it was that many
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -75,6 +76,8 @@ class Board:
         #: The last round whose rows have all been delivered.
         self.round = 0
         self._past: dict[str, dict[str | None, list[tuple[int, Any]]]] = {}
+        #: By node, the last rounds in which there was any news of it.
+        self._stamps: dict[str, deque[int]] = {}
         self._gone: list[tuple[int, Topic]] = []
 
     def post(self, news: News) -> None:
@@ -87,6 +90,8 @@ class Board:
                 del past[0]
             if value is None:
                 self._gone.append((self.round, (name, partition)))
+        for name in {name for name, _ in news}:
+            self._stamps.setdefault(name, deque(maxlen=self._depth + 1)).append(self.round + 1)
         while self._gone and self._gone[0][0] < forgotten:
             name, partition = self._gone.pop(0)[1]
             if self._past[name].get(partition, [(0, True)])[-1][1] is None:
@@ -101,6 +106,10 @@ class Board:
         past, until = self._past.get(name, {}).get(partition, ()), self.round + 1 - delay
         earlier = [value for stamp, value in past if stamp <= until]
         return [*(earlier[-1:] or [None]), *(value for stamp, value in past if stamp > until)]
+
+    def last_news(self, name: str, delay: int) -> int:
+        until = self.round + 1 - delay
+        return max((stamp for stamp in self._stamps.get(name, ()) if stamp <= until), default=0)
 
     def partitions(self, name: str) -> list[str]:
         return [each for each in self._past.get(name, ()) if each is not None]
@@ -125,6 +134,10 @@ class Seen:
         return self._standing.released
 
     @property
+    def headway(self) -> Hashable:
+        return self._board.last_news(self.vertex.name, self._delay)
+
+    @property
     def is_holding(self) -> bool:
         lately = self._board.since(self.vertex.name, None, self._delay)
         return any(each is None or each.is_holding for each in lately)
@@ -132,7 +145,8 @@ class Seen:
     def partition_names(self) -> Iterable[str]:
         """Those of the latest news too, which hold event time back until their rows are here."""
         name = self.vertex.name
-        return self._board.partitions(name) if self._board.at(name, None, self._delay) else [name]
+        known = self._board.partitions(name)
+        return known if self._board.at(name, None, self._delay) else dict.fromkeys([name, *known])
 
     def status(self, partition: str) -> PartitionStatus:
         name = self.vertex.name

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from sp.cluster import ordering
+from sp.cluster.effects import changed_outside
 from sp.cluster.ordering import WHOLE, Orders
 from sp.engine import graph, pushdown
 from sp.engine.graph import Vertex
@@ -99,6 +100,8 @@ def _wish(vertex: Vertex, step: Step) -> Sharing | str:
     readers = graph.readers(main.readers)
     is_keyed = bool(main.keying()) and all(main.keying())
     wish = step.sharing(Feed(is_keyed, readers, lambda: bool(pushdown.planned(*vertex.inputs[0]))))
+    if not isinstance(wish, str) and (changed := changed_outside(step)):
+        return f"its function changes {changed}, of which each worker would have its own copy"
     if isinstance(wish, str) or not wish.copies_sides:
         return wish
     tables = {each for side, _ in vertex.inputs[1:] if side.is_bounded for each in side.readers}

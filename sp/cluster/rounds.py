@@ -75,7 +75,7 @@ class Rounds:
 
         reading = self.quota if readers else 0, list(readers), ending
         watched = driver.watch.wanted() if driver.watch else None
-        about = news, *reading, flush, driver.publishing, watched
+        about = news, *reading, not driver.replaying, flush, driver.publishing, watched
         self._calls = [
             self.call(member, Worker.play, Orders(self._now, inbox(member), *about))
             for member in self._workers

@@ -1,5 +1,6 @@
 """cloudpickle, and what it needs to know of msgspec."""
 
+import functools
 import io
 import pickle
 import sys
@@ -19,11 +20,16 @@ _CODEC_OPTIONS = {
     msgspec.msgpack.Decoder: ("type", "strict", "dec_hook", "ext_hook"),
     msgspec.json.Encoder: ("enc_hook", "decimal_format", "uuid_format", "order"),
     msgspec.msgpack.Encoder: ("enc_hook", "decimal_format", "uuid_format", "order"),
+    msgspec.Meta: (
+        *("gt", "ge", "lt", "le", "multiple_of", "pattern", "min_length", "max_length", "tz"),
+        *("title", "description", "examples", "extra_json_schema", "extra"),
+    ),
 }
 _STRUCT_OPTIONS = (
     *("frozen", "eq", "order", "array_like", "gc", "repr_omit_defaults", "omit_defaults"),
     *("forbid_unknown_fields", "weakref", "dict", "cache_hash", "tag", "tag_field"),
 )
+_Cached = type(functools.cache(int))
 #: So that a class that comes twice, or comes back, is one class.
 _labels: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()
 _structs: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
@@ -38,6 +44,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if options := _CODEC_OPTIONS.get(type(value)):
             return _codec, (type(value), {name: getattr(value, name) for name in options})
+        if type(value) is _Cached and _is_of_script(value):
+            return _cached, (value.__wrapped__, value.cache_parameters())
         reduced = super().reducer_override(value)
         if reduced is NotImplemented or not isinstance(value, type) or len(reduced) < 3:
             return reduced
@@ -67,6 +75,14 @@ def loads(data: bytes) -> Any:
 
 def _codec(kind: Any, options: dict[str, Any]) -> Any:
     return kind(**options)
+
+
+def _is_of_script(function: Any) -> bool:
+    return function.__module__ == "__main__" or "<locals>" in function.__qualname__
+
+
+def _cached(function: Any, options: dict[str, Any]) -> Any:
+    return functools.lru_cache(**options)(function)
 
 
 def _resolved(kind: type) -> dict[str, Any]:

@@ -32,7 +32,7 @@ class Worker(Member):
         self.job = job
         #: The parcels that it sent to itself.
         self._own: list[Any] = []
-        self._next_glimpse = 0.0
+        self._next_glimpse, self._has_started = 0.0, False
         with ExitStack() as held:
             folder = self._restore(member, held) if job.options.folder else Scratch()
             folder.identity = job.identity
@@ -78,8 +78,6 @@ class Worker(Member):
         loop.open_nodes(self)
         for reader in self.readers:
             reader.poll(read=False)
-        for step in self.steps:
-            step.start()
 
     def make_room(self) -> None:
         """Its store is not the checkpoint, so it can be written at any time."""
@@ -92,6 +90,10 @@ class Worker(Member):
 
     def _play(self, orders: Orders) -> Report:
         began, self.publishing = time.perf_counter(), orders.publishing
+        if orders.is_live and not self._has_started:
+            self._has_started, self.arrival = True, orders.now
+            for step in self.steps:
+                step.start()
         self.catch_up(orders.now)
         orders.inbox[self.member][:0] = self._own
         self.receive(orders.inbox, orders.news, self._attend)

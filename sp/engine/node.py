@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
@@ -155,6 +155,11 @@ class Node(Generic[Kind]):
         if self.inputs[index].source.scenario == scenario:
             return lambda data, md: receive(data, {**md, "scenario": scenario})
         return lambda data, md: receive(own_batch(data), {**md, "scenario": scenario})
+
+    @property
+    def headway(self) -> Hashable:
+        """Changes when later steps should look at their event time again."""
+        return self.released, self.ended
 
     @property
     def is_holding(self) -> bool:

@@ -81,8 +81,8 @@ class Partitions:
         worst: list[PartitionStatus] = ["unknown", "behind", "caught up"]
         return next((status for status in worst if status in found), "ended")
 
-    def times(self) -> list[tuple[int | None, bool]]:
-        return [(source.released, source.ended) for _, source, _ in self._sources]
+    def times(self) -> list[Hashable]:
+        return [source.headway for _, source, _ in self._sources]
 
 
 def versions(node: Node[Operator]) -> Iterator[Hashable]:

@@ -9,6 +9,9 @@ from sp.engine.core import Engine
 from sp.engine.outside_state import unpack_change
 from sp.errors import StateError
 from sp.storage.journal import BATCH, INPUT, REQUEST
+from sp.units import SECOND
+
+_A_PAUSE = SECOND // 10
 
 
 def replay_journal(engine: Engine) -> None:
@@ -22,6 +25,10 @@ def replay_journal(engine: Engine) -> None:
     if engine.upgrade:
         entries = engine.upgrade.translate(entries)
     for time, kind, name, packed in entries:
+        if engine.changed and time > engine.now + _A_PAUSE:  # Workers had time for rounds then.
+            engine.drain()
+            engine.catch_up(time)
+            engine.drain()
         engine.catch_up(time)
         engine.changed = True
         if kind == INPUT:

@@ -52,7 +52,7 @@ class StepNode(Node[Step]):
         self.notes: dict[str, Any] = self.entry.setdefault("notes", {})
         self.upstream = Partitions(self)
         self.partitions, self.partition = self.upstream.all, self.upstream.of
-        self._input_times: list[tuple[int | None, bool]] = []
+        self._input_times: list[Hashable] = []
         members = self.engine.members
         self._posts: int = -(-self.entry.get("posts", 0) // members) * members + self.engine.member
         self._fired = False

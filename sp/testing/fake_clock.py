@@ -32,7 +32,10 @@ class FakeClock:
 
     def advance(self, duration: units.Duration) -> None:
         """Move on, and return once live runs have fired the timers and made the commits due."""
+        engines = [run.engine for run in list(registry.live) if run.engine.clock is self._clock]
+        for engine in engines:
+            engine.visit(engine.drain)
         self._now += units.nanoseconds(duration)
-        for run in list(registry.live):
-            if run.engine.clock is self._clock:
-                run.engine.visit(run.engine.make_room)
+        for engine in engines:
+            engine.visit(engine.drain)
+            engine.visit(engine.make_room)

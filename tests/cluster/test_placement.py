@@ -1,6 +1,8 @@
 """Where steps run, as `sp explain` tells it."""
 
+import functools
 import json
+import re
 
 import pytest
 
@@ -66,3 +68,64 @@ def test_explain_shows_it_without_starting_ray():
     shown = python("-m", "sp", "explain", "app.py", "--workers", "2", "--format", "json")
     places = [step["where"] for step in json.loads(shown.stdout)["steps"]]
     assert places == ["the driver", "the workers, by the key k", "the driver"]
+
+
+SEEN, COUNTS, total = set(), {}, 0
+
+
+def is_new(row):
+    return row not in SEEN and not SEEN.add(row)
+
+
+def count(row):
+    COUNTS[row] += 1
+
+
+def add_up(row):
+    global total
+    total += row
+
+
+class Counter:
+    def __call__(self, row):
+        self.rows += 1
+
+
+def collector():
+    found = []
+    return lambda rows: [found.append(row) for row in rows]
+
+
+@functools.cache
+def model():
+    return {}
+
+
+def only_reads(row):
+    own = [COUNTS.get(row), row in SEEN, re.match("a", row), model().get(row)]
+    own.append(total)
+    row.seen = {}
+    return own
+
+
+@pytest.mark.parametrize(
+    ("function", "changed"),
+    [
+        (is_new, "'SEEN'"),
+        (lambda row: is_new(row), "'SEEN'"),
+        (functools.partial(count), "'COUNTS'"),
+        (add_up, "'total'"),
+        (Counter(), "'self'"),
+        (collector(), "'found'"),
+        ([].append, "a list"),
+    ],
+)
+def test_a_function_that_changes_the_programs_objects_stays_with_them(function, changed):
+    assert where(sp.each(function, name="it")).startswith(
+        f"the driver, as its function changes {changed},"
+    )
+
+
+@pytest.mark.parametrize("function", [only_reads, COUNTS.get, json.dumps, str.upper, int])
+def test_one_that_only_reads_them_is_shared(function):
+    assert where(sp.each(function, name="it")) == "the workers"

@@ -1,9 +1,12 @@
 """A run with workers, as its user sees it: publishing, state, failures and lost workers."""
 
+import functools
 import json
 import threading
 from pathlib import Path
+from typing import Annotated
 
+import msgspec
 import polars as pl
 import pytest
 
@@ -245,3 +248,48 @@ def test_a_watch_sees_the_rows_and_the_time_of_every_worker():
     assert watching.recent_rows(run.engine, "count")[None]
     assert "count" in watching.seen_columns(run.engine)
     assert len(run.engine.nodes["count"].some_keys(10)) == 10
+
+
+def test_local_days_and_constrained_fields_travel():
+    class Event(msgspec.Struct):
+        k: Annotated[str, msgspec.Meta(min_length=1)]
+        t: str
+
+    Path("in.jsonl").write_text('{"k":"a","t":"2030-03-10T04:00Z"}\n{"k":"","t":"2030-03-10"}\n')
+    days = sp.window.tumbling(
+        "1d", "t", key="k", timezone="America/New_York", agg={"n": "count(*)"}
+    )
+    source = sp.read.from_json("in.jsonl", schema=Event)
+    run = sp.run(source | days | sp.write.to_variable("out"), workers=2, on_error="dead_letter")
+    assert [row["window_start"].day for row in run.variables["out"].to_dicts()] == [9]
+    assert len(run.dead_letters) == 1
+
+
+def test_a_backfill_is_known_to_be_unsorted_from_its_first_row(clock):
+    backfill = sp.read.from_iterable([{"t": 25}, {"t": 1}], batch_size=1)
+    counts = sp.window.tumbling("10s", "t", time_unit="s", agg={"n": "count(*)"})
+    both = sp.union(backfill, sp.read.from_callback("in"))
+    run = sp.run(both | counts | sp.write.to_variable("out"), workers=2)
+    run.publish("in", [{"t": 2}, {"t": 31}])
+    eventually(lambda: len(run.variables["out"]) == 2)
+    assert run.variables["out"]["n"].to_list() == [2, 1]
+
+
+def test_a_join_whose_workers_would_name_a_field_differently_is_refused():
+    names = sp.read.from_iterable([{"k": 1, "name": "right"}], name="names")
+    rows = [{"k": 1, "name": "left"}, {"k": 1}]
+    with pytest.raises(sp.DataError, match=r"only some left rows have .*left_columns=\['name'"):
+        output(sp.join.lookup(names, "k"), rows, 1, workers=2)
+    told = sp.join.lookup(names, "k", left_columns=["name"])
+    assert output(told, rows, 1, workers=2) == output(told, rows, 1)
+
+
+def test_a_cached_function_makes_what_cannot_travel_once_on_each_worker():
+    @functools.cache
+    def lock():
+        return threading.Lock()
+
+    lock()
+    assert (
+        len(set(output(sp.each(lambda _: id(lock())), range(50), 1, workers=2)) - {id(lock())}) == 2
+    )
