@@ -9,7 +9,7 @@ from sp.protocols import Reader, Step
 def is_read_anew(vertex: Vertex, vertices: Iterable[Vertex]) -> bool:
     """Whether its rows only make up tables that steps look into, where they replace the old."""
     reader = vertex.operator
-    if not (isinstance(reader, Reader) and reader.can_reread and reader.changes() == "unseen"):
+    if not (isinstance(reader, Reader) and reader.external and reader.changes() == "unseen"):
         return False
     graph, reached, is_used = list(vertices), {vertex}, False
     for each in graph:

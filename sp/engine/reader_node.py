@@ -56,11 +56,12 @@ class ReaderNode(Node[Reader]):
             self._start_anew()
 
     def _start_anew(self) -> None:
+        """Its edition is the time of the start, so with a clock that stands still it carries on."""
         if self.positions and "edition" not in self.entry:  # Its old rows would stay too.
             self.log.warning("%s had other uses, so only fresh=True reads it anew", self.name)
-            return
-        self.entry["edition"] = self.engine.checkpoint
-        self.relocate(dict.fromkeys(self.positions))
+        elif self.entry.get("edition") != (now := self.engine.clock.wall()):
+            self.entry["edition"] = now
+            self.relocate(dict.fromkeys(self.positions))
 
     def _load_positions(self) -> dict[str, Any]:
         positions: dict[str, Any] = {}

@@ -236,6 +236,20 @@ def test_new_rows_are_joined_to_a_whole_table_as_it_is_now(scheduled, join):
     assert found == ["a", "b", "c", "c", None, "c", None, None]
 
 
+def test_a_join_to_a_whole_table_passes_the_check_with_crashes():
+    sql("INSERT INTO orders VALUES (1), (2)")
+
+    def build(folder, size):
+        table = read.from_database(URL, table="orders", batch_size=size)
+        rows = read.from_iterable([{"n": 2}, {"n": 3}], batch_size=size)
+        return rows | sp.table.join(table, on="n") | write.to_csv(folder / "out.csv")
+
+    found = sp.testing.check_runs(
+        build, lambda folder: numbers(folder / "out.csv"), batch_sizes=[9]
+    )
+    assert found == [2]
+
+
 def test_a_table_that_had_another_use_is_not_looked_up_twice_over(scheduled, caplog):
     sql("INSERT INTO orders VALUES (1), (2)")
     for day in (1, 2):
