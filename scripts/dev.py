@@ -7,6 +7,8 @@ python3 scripts/dev.py lint
 python3 scripts/dev.py servers
 python3 scripts/dev.py bench [OPTIONS]
 python3 scripts/dev.py soak [OPTIONS]
+python3 scripts/dev.py chaos [OPTIONS]
+python3 scripts/dev.py fuzz [TARGETS] [OPTIONS]
 """
 
 import subprocess
@@ -27,6 +29,8 @@ TASKS = {
     "servers": (TOOLS, [f"python -m tests.servers.{name}" for name in SERVERS]),
     "bench": (TOOLS, ["python -m benchmarks.run"]),
     "soak": (TOOLS, ["python -m benchmarks.soak"]),
+    "chaos": (TOOLS, ["python -m benchmarks.chaos"]),
+    "fuzz": (TOOLS, ["python -m benchmarks.fuzz"]),
 }
 
 
