@@ -30,7 +30,7 @@ def nanoseconds(duration: Duration, option: str = "duration") -> int:
     """
     if isinstance(duration, timedelta):
         duration = (duration // timedelta(microseconds=1), "us")
-    text = "".join(map(str, duration)) if isinstance(duration, tuple) else duration
+    text = "".join(map(_in_full, duration)) if isinstance(duration, tuple) else duration
     return _scaled(text, _NANOSECONDS, f'{option}={duration!r} is not a duration such as "5s"')
 
 
@@ -48,8 +48,17 @@ def byte_count(size: Size, option: str = "size") -> int:
     return _scaled(text, _BYTES, f'{option}={size!r} is not a size such as "64MB"')
 
 
+def _in_full(part: object) -> str:
+    """Python writes a float such as 0.00001 with an exponent."""
+    if isinstance(part, float):
+        from decimal import Decimal
+
+        return f"{Decimal(str(part)):f}"
+    return str(part)
+
+
 def _scaled(text: object, units: dict[str, int], complaint: str) -> int:
-    match = re.fullmatch(r"\s*(\d+)(?:\.(\d+))?\s*([A-Za-z]+)\s*", str(text))
+    match = re.fullmatch(r"\s*(\d{1,40})(?:\.(\d{1,40}))?\s*([A-Za-z]+)\s*", str(text))
     if not match or match[3] not in units:
         raise PipelineError(f"{complaint}; the units are {', '.join(units)}")
     decimals = match[2] or ""

@@ -7,6 +7,7 @@ import logging
 import os
 import pkgutil
 import shutil
+import signal
 import sys
 import tempfile
 from collections import Counter
@@ -44,6 +45,8 @@ def main() -> None:
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + options.rounds)
     logging.getLogger(sp.__name__).setLevel(logging.CRITICAL)
+    os.environ["POLARS_MAX_THREADS"] = "1"  # More only spin, on so few rows.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
     preload()
     folder, tally = Path(tempfile.mkdtemp(prefix="sp-chaos-")), Counter[str]()
     with ExitStack() as cleanup:

@@ -45,7 +45,7 @@ class Graph:
             self.sinks.append((sink, stream.ordered and sink.keeps_order and not has_workers))
             self.words.append(f"{sink.name}={kind.__name__}")
         self.options = {
-            "checkpoint_interval": rng.choice(["0s", "0s", "0s", "3ms", "1h"]),
+            "checkpoint_interval": rng.choice(["0s", "0s", "0s", "5ms", "5ms", "1h"]),
             "state_cache": rng.choice(["192MB", "192MB", "60KB"]),
             "backup": "backup" if rng.random() < 0.12 else None,
         }

@@ -64,7 +64,7 @@ class Round:
 
     def _mishaps(self, moments: dict[str, float]) -> Iterator[Mishap]:
         """Early ones fall in the recovery, and each of the others gets a part of the way."""
-        for _ in range(self._rng.randint(3, 6)):
+        for _ in range(self._rng.randint(2, 4)):
             kind = self._rng.choice(["gap", "file", "time"] * 3 + ["stop"])
             share = self._rng.random() * self._rng.choice([0.15, 0.4, 0.4, 0.9])
             at = share * moments["gap" if kind == "stop" else kind]

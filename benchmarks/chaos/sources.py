@@ -19,7 +19,7 @@ BAD_LINE = b'{"id": oops}\n'
 
 class Source:
     def __init__(self, rng: random.Random, name: str, place: Place) -> None:
-        self.name, self.place, self.size = name, place, rng.choice([8, 12, 25, 1000])
+        self.name, self.place, self.size = name, place, rng.choice([9, 12, 18, 25, 1000])
         self.rows = [
             {
                 "id": number,
@@ -27,7 +27,7 @@ class Source:
                 "sym": rng.choice("aaabbcdé"),
                 "size": rng.randrange(50),
             }
-            for number in range(rng.randrange(30, 70))
+            for number in range(rng.randrange(30, 55))
         ]
         self.lines = [json.dumps(row).encode() + b"\n" for row in self.rows]
         self.options = {"name": name, "batch_size": self.size}
@@ -158,7 +158,7 @@ class Callback(Source):
     def feed(self, run: sp.Run) -> bool:
         done, answered = self.read_so_far(run), self._answered.stat().st_size
         assert done >= answered, f"{answered} rows were published, but the run has {done}"
-        if rows := self.rows[done : done + min(self.size, 12)]:
+        if rows := self.rows[done : done + min(self.size, 18)]:
             with suppress(ValueError):  # An unlucky row, which is now a dead letter.
                 run.publish(self.name, rows)
             os.truncate(self._answered, done + len(rows))

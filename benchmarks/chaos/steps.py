@@ -97,7 +97,7 @@ def gather(seen: Row, row: Row) -> tuple[Row, Row]:
 def multiply(rows: Any) -> list[Row]:
     """Enough keys in one checkpoint for a sheet."""
     rows = sp.batches.records(rows)
-    return [row | {"slot": n} for row in rows for n in range(4200 if row["id"] in (3, 60) else 1)]
+    return [row | {"slot": n} for row in rows for n in range(4200 if row["id"] in (3, 28) else 1)]
 
 
 def count_slot(seen: int, row: Row) -> tuple[int, Row | None]:

@@ -104,6 +104,7 @@ def main() -> None:
     if unknown := set(options.targets) - set(TARGETS):
         parser.error(f"there is no target {', '.join(unknown)}")
     logging.getLogger("sp").setLevel(logging.CRITICAL)
+    os.environ["POLARS_MAX_THREADS"] = "1"  # More only spin, on so few rows.
     with tempfile.TemporaryDirectory(prefix="sp-fuzz-") as folder:
         names = options.targets or TARGETS
         campaigns = [Campaign(TARGETS[name], options.seed, Path(folder)) for name in names]

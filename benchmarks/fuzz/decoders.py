@@ -44,12 +44,12 @@ def _records(rng: Random) -> list[Any]:
     return [{"n": n, "v": inputs.json_value(rng)} for n in range(rng.randrange(1, 8))]
 
 
-def _read(pipeline: Any) -> tuple[list[Any], int]:
-    """The records, and how many were rejected."""
+def _read(pipeline: Any) -> tuple[list[Any], bool]:
+    """The records, and whether any was rejected. After a break, each later piece is."""
     found: list[Any] = []
     keep = sp.map(lambda data: found.extend(sp.batches.records(data)), name="keep")
     run = sp.run(pipeline | keep | sp.write.to_variable("none"), on_error="dead_letter")
-    return found, len(run.dead_letters)
+    return found, bool(len(run.dead_letters))
 
 
 def _check(
@@ -66,7 +66,7 @@ def _check(
             assert not is_whole, f"valid input is refused: {error}"
             outcomes.append(None)
     assert repr(outcomes[0]) == repr(outcomes[1]), f"pieces change the result: {outcomes!r:.900}"
-    assert not is_whole or repr(outcomes[0]) == repr((records, 0)), (outcomes[0], records)
+    assert not is_whole or repr(outcomes[0]) == repr((records, False)), (outcomes[0], records)
     return outcomes[0] and outcomes[0][0]
 
 

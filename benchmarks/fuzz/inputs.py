@@ -93,7 +93,14 @@ def atom(rng: Random) -> Any:
             Fraction(long(rng) * rng.choice([1, 1, 10**400]), rng.choice([1, 2, 3])),
             complex(real(rng), rng.choice([0.0, 1.0])),
             moment.replace(**zoned),
-            rng.choice([date.min, date.max, time(1, 2, 3, 4, **zoned), UUID(int=_EDGES[-1])]),
+            rng.choice(
+                [
+                    date.min,
+                    date.max,
+                    time(rng.choice([0, 1, 23]), 30, **zoned),
+                    UUID(int=_EDGES[-1]),
+                ]
+            ),
             rng.choice([timedelta.min, timedelta.max, timedelta(0), range(rng.randrange(3), 1)]),
         ]
     )

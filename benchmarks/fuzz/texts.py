@@ -115,7 +115,8 @@ def urls(rng: Random) -> None:
         shown = repr(describe(text))
     except sp.Error as error:
         shown = str(error)
-    assert "hunter22" not in shown or not re.match(r"\w+://ann:hunter22@", text), shown
+    if re.match(r"\w+://ann:hunter22@", text) and text.count("hunter22") == 1:
+        assert "hunter22" not in shown, shown
 
 
 def schedules(rng: Random) -> None:

@@ -40,11 +40,18 @@ def has_gone(error: ConnectorError) -> bool:
 
 def as_text(path: Path) -> str:
     text = os.fspath(path) if isinstance(path, str | os.PathLike) else None
-    if not text or not isinstance(text, str):
+    if not text or not isinstance(text, str) or not _can_name_a_file(text):
         raise PipelineError(f"{path!r} is not a path")
     if "://" in text:
         raise PipelineError(f"{text!r} is a URL, and only local paths are supported")
     return text
+
+
+def _can_name_a_file(text: str) -> bool:
+    try:
+        return b"\0" not in os.fsencode(text)
+    except UnicodeEncodeError:
+        return False
 
 
 def find(patterns: Sequence[str], may_be_empty: bool) -> list[str]:

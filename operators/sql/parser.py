@@ -98,7 +98,13 @@ class Reader:
         self._depth += 1
         if self._depth > MAX_DEPTH:
             raise self.error(f"it is nested more than {MAX_DEPTH} deep")
-        tree = self._leaf(node) or self._operation(node) or self._function(node)
+        try:
+            leaf = self._leaf(node)
+        except PipelineError:
+            raise
+        except (ValueError, OverflowError):
+            raise self.error(f"{node.sql(Sql)!r:.80} is no number, or is out of range") from None
+        tree = leaf or self._operation(node) or self._function(node)
         self._depth -= 1
         return tree
 

@@ -74,6 +74,8 @@ class Cron:
             self.after(now())
         except CronSimError as error:
             raise PipelineError(f"--cron {line!r} has a {str(error).lower()}") from None
+        except ValueError:
+            raise PipelineError(f"--cron {line!r} has a number that cannot be read") from None
         except StopIteration:
             raise PipelineError(f"--cron {line!r} never comes") from None
 

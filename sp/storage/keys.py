@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Callable, Collection, Hashable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta, timezone
 from enum import Enum
 from typing import Any
 from zlib import crc32
@@ -51,8 +51,14 @@ def canonical(key: Any) -> Any:
         return _canonical_numpy(key)
     if hasattr(key, "as_integer_ratio"):
         return _canonical_number(key)
-    if isinstance(key, complex) and not key.imag:
-        return _canonical_number(key.real)
+    if isinstance(key, complex):
+        return complex(key.real + 0, key.imag) if key.imag else _canonical_number(key.real)
+    if isinstance(key, range):
+        return (
+            range(key[0], key[-1] + (step := key.step if key[1:] else 1), step) if key else range(0)
+        )
+    if isinstance(key, time):
+        return _canonical_time_of_day(key)
     hash_method: object = type(key).__hash__
     if hash_method is None or hash_method is object.__hash__:
         raise _not_a_key(key)
@@ -114,7 +120,7 @@ def _canonical_number(number: Any) -> Any:
     numerator, denominator = number.as_integer_ratio()
     if denominator == 1:
         return numerator
-    if float(number) == number:
+    if abs(numerator) < 1 << 53 and float(number) == number:
         return float(number)
     from fractions import Fraction
 
@@ -136,9 +142,22 @@ def _canonical_time(moment: Any, nanoseconds: int) -> Any:
     if isinstance(moment, timedelta):
         moment = timedelta(moment.days, moment.seconds, moment.microseconds)
     elif isinstance(moment, datetime):
-        at = moment if moment.tzinfo is None else moment.astimezone(UTC)
+        try:
+            at = moment if moment.tzinfo is None else moment.astimezone(UTC)
+        except OverflowError:
+            raise StateError(f"the key {moment} is outside the years 1 to 9999 in UTC") from None
         moment = datetime(*at.timetuple()[:6], at.microsecond, at.tzinfo)
     return FineTime.of(moment, nanoseconds)
+
+
+def _canonical_time_of_day(key: time) -> time:
+    """In UTC, or as near to it as keeps the day, since Python compares them without wrapping."""
+    if (offset := key.utcoffset()) is None:
+        return key.replace(tzinfo=None, fold=0)
+    in_utc = (key.hour * 60 + key.minute) * 60 + key.second - offset // timedelta(seconds=1)
+    seconds = min(max(in_utc, 0), 86399)
+    zone = timezone(timedelta(seconds=seconds - in_utc))
+    return time(seconds // 3600, seconds // 60 % 60, seconds % 60, key.microsecond, zone)
 
 
 def _identity(key: Any) -> Any:

@@ -85,6 +85,7 @@ def test_cron_agrees_with_watching_the_clock(zone, day):
         (lambda: Cron("0 24 * * *", BERLIN), "bad hour"),
         (lambda: Cron("0 0 30 2 *", BERLIN), "bad day-of-month"),
         (lambda: Cron("0 0 */20 * 1#2", BERLIN), "never comes"),
+        (lambda: Cron(f"{'9' * 5000} * * * *", BERLIN), "number that cannot be read"),
         (lambda: Interval("0s", BERLIN), "whole seconds"),
         (lambda: Interval("15", BERLIN), "not a duration"),
         (lambda: zone_named("Europe/Berlni"), "Europe/Berlin"),

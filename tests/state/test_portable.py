@@ -179,6 +179,14 @@ EQUAL_KEYS = [
     [datetime(2020, 1, 1, 5), pd.Timestamp(2020, 1, 1, 5), np.datetime64("2020-01-01T05", "ns")],
     [sp.FineTime(datetime(1970, 1, 1), 1), pd.Timestamp(1), np.datetime64(1, "ns")],
     [date(2020, 1, 1)],
+    [time(0, 30), time(0, 30, fold=1)],
+    [time(0, 30, tzinfo=UTC), time(1, 30, tzinfo=timezone(timedelta(hours=1)))],
+    [time(0, tzinfo=timezone(timedelta(hours=1))), time(1, tzinfo=timezone(timedelta(hours=2)))],
+    [range(0), range(2, 1)],
+    [range(0, 3, 2), range(0, 4, 2)],
+    [range(1), range(0, 1, 5)],
+    [1j, complex(-0.0, 1)],
+    [Fraction(10**400 + 1, 2), Decimal(f"5{'0' * 399}.5")],
 ]
 
 
