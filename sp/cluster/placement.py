@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from sp.cluster import ordering
@@ -10,6 +9,7 @@ from sp.cluster.effects import changed_outside
 from sp.cluster.ordering import WHOLE, Orders
 from sp.engine import graph, pushdown
 from sp.engine.graph import Vertex
+from sp.engine.options import Options
 from sp.errors import PipelineError
 from sp.protocols import Reader, Step, Writer
 from sp.sharing import BATCH_KEY, Feed, Sharing
@@ -39,11 +39,11 @@ class Spot(NamedTuple):
         return _ROUNDS.get(self.ways[index], 1)
 
 
-def place(vertices: list[Vertex], on_driver: Collection[str]) -> dict[str, Spot]:
+def place(vertices: list[Vertex], options: Options) -> dict[str, Spot]:
     names = [vertex.name for vertex in vertices]
-    for name in {*on_driver} - {*names}:
+    for name in {*options.on_driver} - {*names}:
         raise PipelineError(f"on_driver names no step of the run: {name!r}{nearest(name, names)}")
-    wishes = _wishes(vertices, on_driver)
+    wishes = _wishes(vertices, options)
     ways = _in_order(vertices, wishes)
     spots: dict[str, Spot] = {}
     for vertex in vertices:
@@ -61,7 +61,7 @@ def place(vertices: list[Vertex], on_driver: Collection[str]) -> dict[str, Spot]
     return spots
 
 
-def _wishes(vertices: list[Vertex], on_driver: Collection[str]) -> dict[Vertex, Sharing | str]:
+def _wishes(vertices: list[Vertex], options: Options) -> dict[Vertex, Sharing | str]:
     """How each could be shared if order did not matter, or why not."""
     answering: set[Vertex] = set()
     for vertex in reversed(vertices):
@@ -78,10 +78,13 @@ def _wishes(vertices: list[Vertex], on_driver: Collection[str]) -> dict[Vertex, 
             redone.add(vertex)
         if isinstance(operator, Writer):
             wishes[vertex] = ""
-        elif vertex.name in on_driver or vertex.plain_name in on_driver:
+        elif {vertex.name, vertex.plain_name} & {*options.on_driver}:
             wishes[vertex] = "on_driver says so"
         elif vertex in answering:
             wishes[vertex] = "a publisher waits for its answer"
+        elif options.on_error == "stop" and _is_pushed(vertex):
+            # Once in the journal, input that fails would fail every start.
+            wishes[vertex] = 'on_error="stop" must refuse published input before it is journaled'
         elif depth or operator.nesting:
             wishes[vertex] = "it is in a loop"
         elif vertex.scenario is not None:
@@ -91,6 +94,10 @@ def _wishes(vertices: list[Vertex], on_driver: Collection[str]) -> dict[Vertex, 
         else:
             wishes[vertex] = _wish(vertex, operator) if isinstance(operator, Step) else Sharing()
     return wishes
+
+
+def _is_pushed(vertex: Vertex) -> bool:
+    return any(reader.callback or reader.journaled for reader in graph.readers(vertex.readers))
 
 
 def _wish(vertex: Vertex, step: Step) -> Sharing | str:
@@ -105,8 +112,7 @@ def _wish(vertex: Vertex, step: Step) -> Sharing | str:
     if isinstance(wish, str) or not wish.copies_sides:
         return wish
     tables = {each for side, _ in vertex.inputs[1:] if side.is_bounded for each in side.readers}
-    is_pushed = any(reader.callback or reader.journaled for reader in readers)
-    if tables and (is_pushed or not tables.isdisjoint(main.readers)):
+    if tables and (_is_pushed(main) or not tables.isdisjoint(main.readers)):
         return "its rows may have to wait for its table"
     return wish
 

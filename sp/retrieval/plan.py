@@ -108,7 +108,7 @@ def _placed(
         return steps
     from sp.cluster.placement import place
 
-    spots = place(vertices, options.on_driver)
+    spots = place(vertices, options)
     return [replace(step, where=spots[step.name].where) for step in steps]
 
 

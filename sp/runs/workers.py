@@ -38,7 +38,7 @@ def engine_for(vertices: list[Vertex], options: Options, folder: Folder | Scratc
     from sp.cluster.keeping import layout_of
     from sp.cluster.placement import place
 
-    spots = place(vertices, options.on_driver)
+    spots = place(vertices, options)
     _gather_unless(layout_of(vertices, spots, options.workers), options, folder)
     return Driver(vertices, options, folder, spots, partial(hire, options))
 

@@ -10,13 +10,15 @@ import sp
 from sp.cluster.placement import place
 from sp.engine import graph
 from sp.engine.forking import settled
+from sp.runs.start import look_options
 from tests.cluster.cases import CASES, SUMS, TIMED, by_symbol, by_user, read
 from tests.support import add, python, script
 
 
 def where(steps, writer=None, source=None):
     pipeline = (source or read("trades")) | steps | (writer or sp.write.to_json("out.jsonl"))
-    return place(settled(graph.build([pipeline])), ())["it"].where
+    vertices = settled(graph.build([pipeline]))
+    return place(vertices, look_options(vertices, None, False))["it"].where
 
 
 WINDOW = sp.window.tumbling("5s", "t", agg=SUMS, **TIMED)

@@ -127,6 +127,15 @@ def test_an_exception_on_a_worker_is_raised_as_itself_with_its_place():
     assert heard == [(404, "check", ["z"])]
 
 
+def test_published_input_that_stops_the_run_does_not_stop_the_next_start():
+    run = served(sp.each(refuse_z), workers=2, on_error="stop", **DURABLE)
+    with pytest.raises(Unusual):
+        run.publish("in", "z")
+    with served(sp.each(refuse_z), workers=2, on_error="stop", **DURABLE) as run:
+        run.publish("in", "a")
+    assert run.variables["out"] == ["a"]
+
+
 def test_dead_letters_come_to_the_driver_and_are_replayed_on_the_workers():
     def once_allowed(seen, word):
         if word == "z" and not Path("allowed").exists():
