@@ -1,4 +1,4 @@
-"""Readers that cannot tell what is new, and so are read anew at each start if that is harmless."""
+"""Readers whose rows are only looked up, so that reading them again does no harm."""
 
 from collections.abc import Iterable
 
@@ -6,11 +6,15 @@ from sp.engine.graph import Vertex
 from sp.protocols import Reader, Step
 
 
-def is_read_anew(vertex: Vertex, vertices: Iterable[Vertex]) -> bool:
-    """Whether its rows only make up tables that steps look into, where they replace the old."""
+def is_read_anew(vertex: Vertex, graph: Iterable[Vertex]) -> bool:
+    """At each start, since it cannot tell what has changed."""
     reader = vertex.operator
-    if not (isinstance(reader, Reader) and reader.external and reader.changes() == "unseen"):
-        return False
+    is_blind = isinstance(reader, Reader) and reader.external and reader.changes() == "unseen"
+    return is_blind and is_only_looked_up(vertex, graph)
+
+
+def is_only_looked_up(vertex: Vertex, vertices: Iterable[Vertex]) -> bool:
+    """Whether its rows only make up tables that steps look into, where they replace the old."""
     graph, reached, is_used = list(vertices), {vertex}, False
     for each in graph:
         step = each.operator

@@ -8,7 +8,8 @@ from typing import Any
 
 from sp import portable
 from sp.context import Emit, PartitionStatus
-from sp.engine.lookup_tables import is_read_anew
+from sp.engine.graph import Vertex
+from sp.engine.lookup_tables import is_only_looked_up, is_read_anew
 from sp.engine.node import Node
 from sp.engine.retry import Backoff
 from sp.engine.sampling import Quota
@@ -51,9 +52,11 @@ class ReaderNode(Node[Reader]):
         #: Each assigned partition, and whether it has ended.
         self._assigned: dict[str, bool] = {}
         self._unfinished = 0
-        graph = (node.vertex for node in self.engine.nodes.values())
-        if self.durable and is_read_anew(self.vertex, graph):
+        if self.durable and is_read_anew(self.vertex, self._graph()):
             self._start_anew()
+
+    def _graph(self) -> Iterable[Vertex]:
+        return (node.vertex for node in self.engine.nodes.values())
 
     def _start_anew(self) -> None:
         """Its edition is the time of the start, so with a clock that stands still it carries on."""
@@ -95,8 +98,15 @@ class ReaderNode(Node[Reader]):
         if batch is not None:
             self._take(batch)
         if not self._expects_more():
+            self._forget_files_that_left_a_table()
             self.end()
         return batch is not None
+
+    def _forget_files_that_left_a_table(self) -> None:
+        """Their rows are dropped, so one that comes back must be read again."""
+        gone = self.positions.keys() - self._assigned.keys() if self.operator.knows_files else ()
+        if gone and is_only_looked_up(self.vertex, self._graph()):
+            self.relocate(dict.fromkeys(gone))
 
     def end_if_sampled(self, had_rows: bool) -> None:
         """In a test run, end with a full sample, or when endless input has had its time."""

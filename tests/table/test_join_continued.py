@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import sp
@@ -97,3 +98,16 @@ def test_a_clash_is_mended_as_its_error_advises():
     with pytest.raises(sp.DataError, match="left_columns="):
         joined(on="k")
     assert joined(on="k", left_columns="v") == [(1, "left", "right")]
+
+
+@pytest.mark.parametrize(
+    "join", [lambda t: sp.table.join(t, on="k", how="left"), lambda t: sp.join.lookup(t, "k")]
+)
+def test_a_file_that_left_the_table_and_comes_back_is_read_again(join):
+    for name in "ab":
+        Path(f"{name}.csv").write_text(f"k,name\n1,{name}\n")
+    for number, name in enumerate("aba"):
+        Path(f"left-{number}.csv").write_text(f"k,n\n1,{number}\n")
+        joined = sp.read.from_csv("left-*.csv") | join(sp.read.from_csv(f"{name}.csv", name="t"))
+        sp.run(joined | sp.write.to_csv("out.csv"), checkpoint="state")
+    assert pl.read_csv("out.csv")["name"].to_list() == ["a", "b", "a"]
