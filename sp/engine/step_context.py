@@ -7,13 +7,12 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
 from sp import batches
-from sp.context import Circuit, Emit, Metadata, TimersOn
-from sp.engine import manifest, pushdown, threads, withdrawal
+from sp.context import Circuit, Metadata, TimersOn
+from sp.engine import manifest, pushdown, withdrawal
 from sp.engine.failures import Halt
 from sp.engine.node import Node
 from sp.engine.partitions import versions
 from sp.engine.retry import Backoff
-from sp.engine.threads import awaited_by
 from sp.errors import ConnectorError
 from sp.protocols import Step
 from sp.storage.buffers import Buffers
@@ -128,16 +127,6 @@ class StepServices(Node[Step]):
     def _on_event_timer(self, time: int) -> None:
         if self.event_time is not None and time <= self.event_time:
             self.engine.attend()
-
-    def on_push(self, push: Emit) -> None:
-        def route(data: Any, md: Metadata) -> None:
-            engine = self.engine
-            if engine in (threads.inside(), awaited_by.get()) and not engine.tasks.has_any(self):
-                push(data, md)
-            else:
-                engine.tasks.hand_in(self, batches.snapshot(data), dict(md))
-
-        self.handle.push = route
 
     def offer(self, name: str, service: Any) -> None:
         self.handle.offered[name] = service

@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from sp import portable
+from sp import batches, portable
 from sp.clock import ALWAYS, NEVER
 from sp.context import Emit, Metadata, PartitionStatus
-from sp.engine import manifest
+from sp.engine import manifest, threads
 from sp.engine.op import Op
 from sp.engine.partitions import Partitions
 from sp.engine.step_context import StepServices
+from sp.engine.threads import awaited_by
 from sp.errors import StateError
 from sp.storage.slots import Slots
 from sp.storage.timers import Timer
@@ -55,6 +56,16 @@ class StepNode(StepServices):
             self.operator.on_side_batch(index - 1, data, md)
         finally:
             self.side = 0
+
+    def on_push(self, push: Emit) -> None:
+        def route(data: Any, md: Metadata) -> None:
+            engine = self.engine
+            if engine in (threads.inside(), awaited_by.get()) and not engine.tasks.has_any(self):
+                push(data, md)
+            else:
+                engine.tasks.hand_in(self, batches.snapshot(data), dict(md))
+
+        self.handle.push = route
 
     def own_state(self) -> Slots:
         """The slots of `sp.state`."""
