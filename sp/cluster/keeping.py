@@ -45,7 +45,10 @@ class Keeping:
         #: Objects are never written twice, so a worker of an earlier attempt can harm none.
         self._epoch = driver.checkpoint + 1
         self._claim = f"{self._epoch}-{secrets.randbits(48)}"
-        self._is_fresh, self._is_swept = driver.options.fresh, False
+        #: What a fresh start found there, whatever its epoch.
+        self._discarded: set[str] = set()
+        #: The workers' part of the last commit that this attempt saw through.
+        self._committed: dict[str, Any] | None = None
         #: By worker, its last checkpoint, for a look at the state after the end.
         self._last: dict[int, Shard] = {}
         self._has_handed_over = False
@@ -81,6 +84,8 @@ class Keeping:
         driver = self._driver
         if driver.durable:
             driver.backoff.insist(partial(self._place.add_piece, self._claim, Source.of(b"")))
+            if driver.options.fresh:  # After the commit, another run may have taken over.
+                self._discarded = driver.backoff.insist(self._place.pieces)
         return self._claim, driver.shards["indexes"] if driver.shards else []
 
     def upload(self) -> None:
@@ -95,25 +100,27 @@ class Keeping:
         driver = self._driver
         if not driver.durable:
             return
-        if not self._is_swept:
-            self._is_swept = True
+        is_first, self._committed = self._committed is None, driver.shards
+        if is_first:
             assert isinstance(driver.folder.store, RocksStore)
             migration.sweep(driver.folder.store)
-            self._sweep(None if self._is_fresh else self._epoch)
+            self._sweep()
         driver.rounds.ask_all(Worker.acknowledge)
 
-    def _sweep(self, epoch: int | None) -> None:
-        assert self._driver.shards is not None
+    def _sweep(self) -> None:
+        assert self._committed is not None
         with suppress(Unavailable):  # A later start does the rest.
-            shard_places.sweep(self._place, self._driver.shards["indexes"], epoch)
+            indexes = self._committed["indexes"]
+            shard_places.sweep(self._place, indexes, self._epoch, self._discarded)
 
     def close(self) -> None:
         driver = self._driver
         with self._open:
             if driver.error is not None:
                 return
-            if self._is_swept:
-                self._sweep(self._epoch)
+            # A stop in an outage may leave a commit half done, and either one the last.
+            if self._committed is not None and self._committed is driver.shards:
+                self._sweep()
             elif not driver.durable:
                 with suppress(WorkerLost):  # Only a look at the state would miss it.
                     self._take_state()

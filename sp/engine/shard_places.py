@@ -1,6 +1,6 @@
 """Where the workers' state is kept: beside the backup, or else in the checkpoint folder."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -71,11 +71,11 @@ def gather_unless(layout: Mapping[str, Any] | None, store: RocksStore, options: 
         gather_from(store, options.folder, options.backup)
 
 
-def sweep(place: Place, indexes: list[Any], epoch: int | None) -> None:
+def sweep(place: Place, indexes: list[Any], epoch: int, discarded: Collection[str] = ()) -> None:
     """After a commit, remove what it does not need. A later epoch is a later run's."""
     needed = {name for index in indexes for name in pieces_of(place, index)}
     for name in place.pieces() - needed:
-        if epoch is None or int(name.partition("-")[0]) <= epoch:
+        if name in discarded or int(name.partition("-")[0]) <= epoch:
             place.remove_piece(name)
 
 
