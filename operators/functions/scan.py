@@ -35,6 +35,8 @@ class Scan(FunctionStep):
     def row_keys(self, data: Any, md: Metadata) -> Sequence[Hashable]:
         assert self.key is not None
         rows = batches.records(data)
+        if (found := keys.at_once(self.key, rows)) is not None:
+            return found
         key_of = keys.getter(self.key, rows)
         try:
             return [key_of(row) for row in rows]

@@ -1,8 +1,10 @@
 """Which member has a key. Each worker has some of the key groups, and the driver has none."""
 
 from collections import deque
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from zlib import crc32
 
+from sp import portable
 from sp.errors import StateError
 from sp.storage import keys
 
@@ -10,7 +12,8 @@ DRIVER = 0
 #: A CRC is linear, so short keys leave some bits of their groups alike, and a range of groups would
 #: have all of them or none. This is part of the stored format.
 _MIXER = 633
-_MOST_REMEMBERED = 1 << 18
+#: A larger dict misses the processor's cache, and is slower than working each home out.
+_MOST_REMEMBERED = 1 << 13
 
 
 class Homes(dict[Hashable, int]):
@@ -22,9 +25,9 @@ class Homes(dict[Hashable, int]):
         self.of_group = [workers and 1 + place * workers // size for place in mixed]
 
     def __missing__(self, key: Hashable) -> int:
-        if len(self) >= _MOST_REMEMBERED:
-            self.clear()
-        home = self[key] = self.of(key)
+        home = self.of(key)
+        if len(self) < _MOST_REMEMBERED:
+            self[key] = home
         return home
 
     def of(self, key: Hashable) -> int:
@@ -38,8 +41,14 @@ class Homes(dict[Hashable, int]):
         """For each member, the places of its keys."""
         places: list[list[int]] = [[] for _ in range(self._members)]
         try:
-            lists = list(map(places.__getitem__, map(self.__getitem__, found)))
+            lists = list(map(places.__getitem__, self._of_all(found)))
         except TypeError:
             lists = [places[self.of(key)] for key in found]
         deque(map(list.append, lists, range(len(lists))), maxlen=0)
         return {member: own for member, own in enumerate(places) if own}
+
+    def _of_all(self, found: Sequence[Hashable]) -> Iterable[int]:
+        if len(self) < _MOST_REMEMBERED or not keys.PLAIN.issuperset(map(type, found)):
+            return map(self.__getitem__, found)
+        of_group, size = self.of_group, keys.KEY_GROUPS
+        return [of_group[each % size] for each in map(crc32, portable.pack_all(found))]

@@ -9,6 +9,7 @@ from msgspec.structs import astuple
 
 from sp.batches import kinds_of
 from sp.cluster import travel
+from sp.cluster.homes import DRIVER
 from sp.errors import RunError
 from sp.portable.classes import is_struct
 
@@ -19,6 +20,8 @@ Item = tuple[Hashable, Any]
 _ROWS_IN_A_PARCEL = 50_000
 #: A smaller parcel goes inside the call, which is quicker than the object store.
 _LEAST_STORED = 32 << 10
+#: So many rows are packed at once and unpacked last thing, while the processor's cache has them.
+_LEAST_PACKED_ALONE = 200
 _PLAIN, _BY_VALUE = b"p", b"v"
 
 
@@ -34,15 +37,22 @@ class Outbox:
     def __init__(self, member: int, depot: Depot) -> None:
         self._member, self._depot = member, depot
         self._parcels: dict[int, list[Any]] = {}
-        self._open: dict[int, list[Item]] = {}
+        self._open: dict[int, list[Item | bytes]] = {}
         #: In this round, and of those, the ones that are not yet packed.
         self.rows = self._loose_rows = 0
 
     def __bool__(self) -> bool:
         return bool(self._open or self._parcels)
 
+    def will_pack(self, to: int, rows: int) -> bool:
+        """A worker's own rows too: a round later, to unpack them is quicker than to find them."""
+        return to != self._member or (to != DRIVER and rows >= _LEAST_PACKED_ALONE)
+
     def post(self, to: int, channel: Hashable, item: Any, rows: int) -> None:
-        self._open.setdefault(to, []).append((channel, item))
+        entry: Item | bytes = channel, item
+        if rows >= _LEAST_PACKED_ALONE and self.will_pack(to, rows):
+            entry = _pack_items([entry])
+        self._open.setdefault(to, []).append(entry)
         self.rows += rows
         self._loose_rows += rows
         if self._loose_rows >= _ROWS_IN_A_PARCEL:
@@ -67,10 +77,10 @@ class Outbox:
 
 def opened(parcels: list[Any], depot: Depot) -> Iterator[Item]:
     for parcel in parcels:
-        if type(parcel) is list:
-            yield from parcel
-        else:
-            yield from unpack(parcel if type(parcel) is bytes else depot.get(parcel))
+        if type(parcel) is not list:
+            parcel = unpack(parcel if type(parcel) is bytes else depot.get(parcel))
+        for entry in parcel:
+            yield unpack(entry)[0] if type(entry) is bytes else entry
 
 
 def pack(value: Any) -> bytes:
@@ -84,11 +94,11 @@ def unpack(packed: bytes) -> Any:
     return pickle.loads(packed) if packed.endswith(_PLAIN) else travel.loads(packed)
 
 
-def _pack_items(items: list[Item]) -> bytes:
+def _pack_items(items: list[Item | bytes]) -> bytes:
     try:
         return pack(items)
     except Exception:
-        for channel, item in items:
+        for channel, item in (each for each in items if not isinstance(each, bytes)):
             try:
                 pack(item)
             except Exception as error:

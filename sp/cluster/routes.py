@@ -59,7 +59,7 @@ class Route:
         self.member.post(to, self.channel, (self._travelling(to, data), md), batches.count(data))
 
     def _travelling(self, to: int, data: Any) -> Any:
-        return data if to == self.member.member else compact(data)
+        return compact(data) if self.member.outbox.will_pack(to, batches.count(data)) else data
 
 
 class Gather(Route):
