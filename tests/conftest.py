@@ -6,6 +6,8 @@ import socket
 import pytest
 
 import sp
+from tests.servers.common import MissingServer, skip_or_fail
+from tests.servers.kafka import KafkaBroker
 
 # A shell's background job ignores Ctrl-C, and so would the processes that tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -70,3 +72,17 @@ def nobody():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
+@pytest.fixture(scope="session")
+def session_broker(tmp_path_factory):
+    """For the tests of the xdist group "kafka"."""
+    from tests.kafka.cluster import Cluster
+
+    try:
+        broker = KafkaBroker(tmp_path_factory.mktemp("kafka"), secure=True)
+    except MissingServer as missing:
+        skip_or_fail(missing)
+    with broker:
+        Cluster(broker.address).warm_up()
+        yield broker

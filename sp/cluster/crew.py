@@ -13,6 +13,8 @@ import ray
 from ray.exceptions import RayError
 
 from sp.cluster.host import Answer, Host, Surroundings, WorkerLost
+from sp.cluster.modules import beside_the_script
+from sp.cluster.travel import ScriptClasses
 from sp.errors import Unavailable
 
 log = logging.getLogger("sp")
@@ -35,20 +37,21 @@ class RayDepot:
 class Crew:
     def __init__(self, size: int, is_own_ray: bool, is_stopping: Callable[[], bool]) -> None:
         self.depot, self._is_stopping = RayDepot(), is_stopping
-        # A Ray of our own has no CPUs to share out, and was started with another HOME.
-        variables = {"HOME": os.path.expanduser("~")} if is_own_ray else {}
-        level = logging.getLogger("sp").getEffectiveLevel()
-        here = Surroundings(os.getcwd(), list(map(os.path.abspath, sys.path)), variables, level)
+        # A Ray of our own was started with another HOME, and maybe long ago.
+        variables = dict(os.environ) if is_own_ray else {}
+        path, level = list(map(os.path.abspath, sys.path)), log.getEffectiveLevel()
+        self._here = Surroundings(os.getcwd(), path, variables, level, beside_the_script(), {})
         actor: Any = ray.remote(Host).options(
             num_cpus=0 if is_own_ray else 1, max_restarts=-1, scheduling_strategy="SPREAD"
         )
-        self._hosts = [actor.remote(member, self.depot, here) for member in range(1, size + 1)]
+        self._hosts = [actor.remote(member, self.depot) for member in range(1, size + 1)]
 
     def start(self, attempt: int, job: bytes) -> list[Answer]:
         """Waits for as long as the cluster lacks room."""
-        stored = ray.put(job)
+        self._classes = ScriptClasses()
+        stored = ray.put(job), ray.put(self._here._replace(classes=self._classes.unsent()))
         starts = [host.start.options(max_task_retries=_TRIES_TO_START) for host in self._hosts]
-        calls, waited = [start.remote(attempt, stored) for start in starts], 0.0
+        calls, waited = [start.remote(attempt, *stored) for start in starts], 0.0
         while late := ray.wait(calls, num_returns=len(calls), timeout=_GLANCE_SECONDS)[1]:
             problem = f"Ray has yet to start {len(late)} of {len(calls)} workers, of one CPU each"
             if self._is_stopping():
@@ -57,8 +60,11 @@ class Crew:
                 log.warning("%s", problem)
         return self.answers(calls)
 
-    def call(self, member: int, *arguments: Any) -> Any:
-        return self._hosts[member - 1].do.remote(*arguments)
+    def call(self, member: int, attempt: int, *arguments: Any) -> Any:
+        if classes := self._classes.unsent():  # The script has defined them since the start.
+            for host in self._hosts:
+                host.adopt.remote(attempt, classes)
+        return self._hosts[member - 1].do.remote(attempt, *arguments)
 
     def answers(self, calls: Sequence[Any], timeout: float | None = None) -> list[Answer]:
         """Raises `TimeoutError` after a timeout."""

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import sp.params
 from sp.cluster import parcels, travel
 from sp.cluster.job import Job
+from sp.cluster.modules import Importer, Module
 from sp.cluster.parcels import Depot
 from sp.cluster.relays import Failure, Journalist
 from sp.cluster.worker import Worker
@@ -29,6 +30,8 @@ class Surroundings(NamedTuple):
     path: list[str]
     variables: dict[str, str]
     log_level: int
+    modules: dict[str, Module]
+    classes: dict[str, bytes]
 
 
 class Answer(NamedTuple):
@@ -47,28 +50,39 @@ def packed_job(job: Job) -> bytes:
 class Host:
     """Each call names its attempt, so a process that Ray has restarted takes no part in the old."""
 
-    def __init__(self, member: int, depot: Depot, surroundings: Surroundings | None) -> None:
+    def __init__(self, member: int, depot: Depot) -> None:
         self._member, self._depot, self._journalist = member, depot, Journalist()
-        self._attempt = 0
+        self._attempt, self._has_moved_in = 0, False
         self._worker: Worker | None = None
-        if surroundings:
-            with suppress(OSError):
-                os.chdir(surroundings.folder)
-            sys.path[:0] = [each for each in surroundings.path if each not in sys.path]
-            os.environ.update(surroundings.variables)
-            log = logging.getLogger("sp")
-            log.handlers, log.propagate = [self._journalist], False
-            log.setLevel(surroundings.log_level)
 
-    def start(self, attempt: int, job: bytes) -> Answer:
+    def _move_in(self, surroundings: Surroundings) -> None:
+        self._has_moved_in = True
+        with suppress(OSError):
+            os.chdir(surroundings.folder)
+        sys.path[:0] = [each for each in surroundings.path if each not in sys.path]
+        sys.meta_path.insert(0, Importer(surroundings.modules))
+        os.environ.update(surroundings.variables)
+        log = logging.getLogger("sp")
+        log.handlers, log.propagate = [self._journalist], False
+        log.setLevel(surroundings.log_level)
+
+    def start(self, attempt: int, job: bytes, surroundings: Surroundings | None = None) -> Answer:
+        if surroundings and not self._has_moved_in:
+            self._move_in(surroundings)
+
         def begin() -> None:
             self.close()
             params, rest = pickle.loads(job)
             sp.params.adopt(travel.loads(params))  # Before the script's modules are imported.
+            travel.adopt(surroundings.classes if surroundings else {})
             self._worker = Worker(travel.loads(rest), self._member, self._depot)
             self._attempt = attempt
 
         return self._answer(begin)
+
+    def adopt(self, attempt: int, classes: dict[str, bytes]) -> None:
+        if attempt == self._attempt:
+            travel.adopt(classes)
 
     def do(self, attempt: int, function: Callable[..., Any], *arguments: Any) -> Answer:
         if attempt != self._attempt:

@@ -73,6 +73,30 @@ def loads(data: bytes) -> Any:
     return value
 
 
+class ScriptClasses:
+    """Rows and state name their classes, which no function on a worker need mention."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, type] = {}
+
+    def unsent(self) -> dict[str, bytes]:
+        """For `adopt`. One that cannot travel matters only if a row does name it."""
+        found = {}
+        for name, kind in vars(sys.modules["__main__"]).copy().items():
+            if issubclass(type(kind), type) and self._seen.get(name) is not kind:
+                self._seen[name] = kind
+                with suppress(Exception):
+                    if kind.__module__ == "__main__":
+                        found[name] = dumps(kind)
+        return found
+
+
+def adopt(classes: dict[str, bytes]) -> None:
+    for name, packed in classes.items():
+        with suppress(Exception):
+            setattr(sys.modules["__main__"], name, loads(packed))
+
+
 def _codec(kind: Any, options: dict[str, Any]) -> Any:
     return kind(**options)
 

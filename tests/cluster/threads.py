@@ -20,7 +20,7 @@ class Depot:
 class ThreadCrew:
     def __init__(self, options, is_stopping):
         self.depot = Depot()
-        self._hosts = [Host(n, self.depot, None) for n in range(1, options.workers + 1)]
+        self._hosts = [Host(n, self.depot) for n in range(1, options.workers + 1)]
         self._threads = [ThreadPoolExecutor(1) for _ in self._hosts]
 
     def kill(self, member):

@@ -6,19 +6,6 @@ import pytest
 
 import sp
 from tests.kafka.cluster import CLIENTS, Cluster
-from tests.servers.common import MissingServer, skip_or_fail
-from tests.servers.kafka import KafkaBroker
-
-
-@pytest.fixture(scope="session")
-def session_broker(tmp_path_factory):
-    try:
-        broker = KafkaBroker(tmp_path_factory.mktemp("kafka"), secure=True)
-    except MissingServer as missing:
-        skip_or_fail(missing)
-    with broker:
-        Cluster(broker.address).warm_up()
-        yield broker
 
 
 @pytest.fixture
