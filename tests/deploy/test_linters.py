@@ -44,6 +44,7 @@ def test_a_file_is_valid(name, command, right, wrong):
 
 def test_trivy_finds_nothing_unsafe():
     copy_and_spoil("Dockerfile", "USER 10001:10001", "USER root")
+    copy_and_spoil("ray.Dockerfile", "USER 10001:10001", "USER root")
     copy_and_spoil("kubernetes.yaml", "Filesystem: true", "Filesystem: false")
     # These two ask for a namespace and a registry, which are the user's to choose.
     Path(".trivyignore").write_text("KSV-0110\nKSV-0125\n")
@@ -52,4 +53,5 @@ def test_trivy_finds_nothing_unsafe():
     faulty = {
         each["Target"]: each["Misconfigurations"] for each in results if "Misconfigurations" in each
     }
-    assert {*faulty} == {"wrong/Dockerfile", "wrong/kubernetes.yaml"}, faulty
+    spoiled = "Dockerfile", "ray.Dockerfile", "kubernetes.yaml"
+    assert {*faulty} == {f"wrong/{name}" for name in spoiled}, faulty
