@@ -1,6 +1,7 @@
 """Input of the kinds that benchmarks/fuzz makes."""
 
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 
 import pytest
 
@@ -20,6 +21,7 @@ REFUSED = {
     "9 WEEK.* out of range": lambda: sp.filter("t + INTERVAL 9999999999 WEEK > t"),
     "'999.* out of range": lambda: sp.filter("n > " + "9" * 5000),
     "'1e' is no number": lambda: sp.filter("n > 1e"),
+    "not UTF-8": lambda: sp.filter("caf\udce9 > 1"),
     "x00.* is not a path": lambda: sp.write.to_csv("a\0.csv"),
     "ud800.* is not a path": lambda: sp.read.from_json("\ud800.json"),
     "outside the years": lambda: keys.encode(datetime(1, 1, 1, tzinfo=timezone(timedelta(0, 1)))),
@@ -30,3 +32,14 @@ REFUSED = {
 def test_the_error_is_ours_and_names_the_cause(cause):
     with pytest.raises(sp.Error, match=cause):
         REFUSED[cause]()
+
+
+def test_a_damaged_side_file_is_not_published():
+    pipeline = sp.read.from_iterable(range(2000), batch_size=2000) | sp.write.to_json("out.jsonl")
+    with pytest.raises(sp.testing.Crash), sp.testing.crash_at("decided", 2):
+        sp.run(pipeline, checkpoint="state")
+    (side,) = Path("state/sp-pending").iterdir()
+    side.write_bytes(side.read_bytes().replace(b"1000", b"1001"))
+    with pytest.raises(sp.CheckpointError, match="unpublished output fails its checksum"):
+        sp.run(pipeline, checkpoint="state")
+    assert not Path("out.jsonl").exists()

@@ -12,6 +12,7 @@ import sp
 from benchmarks.chaos.graphs import Graph, Traits
 from sp import portable
 from sp.engine import saved, threads
+from sp.engine.lookup_tables import is_read_anew
 from sp.runs import workers
 from tests.cluster.threads import ThreadCrew
 
@@ -85,9 +86,12 @@ def start(graph: Graph, mishap: Mishap) -> dict[str, Any] | None:
 
 
 def _outcome(graph: Graph, run: sp.Run) -> dict[str, Any]:
-    found: dict[str, Any] = {f"counts of {name}": counts for name, counts in run.report.items()}
-    letters = ((each.step, each.reason, repr(each.data)) for each in run.dead_letters)
-    found["dead letters"] = sorted(letters)
+    found: dict[str, Any] = {}
+    vertices = [node.vertex for node in run.engine.nodes.values()]
+    if not any(is_read_anew(vertex, vertices) for vertex in vertices):  # Each start counts it.
+        found |= {f"counts of {name}": counts for name, counts in run.report.items()}
+        letters = ((each.step, each.reason, repr(each.data)) for each in run.dead_letters)
+        found["dead letters"] = sorted(letters)
     for sink, is_ordered in graph.sinks:
         rows = [sorted(row.items()) if isinstance(row, dict) else row for row in sink.rows()]
         found[f"rows of {sink.name}"] = rows if is_ordered else sorted(rows)

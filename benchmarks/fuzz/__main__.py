@@ -24,6 +24,7 @@ from benchmarks.fuzz import decoders, stored, texts
 TARGETS = {each.__name__: each for module in (stored, decoders, texts) for each in module.TARGETS}
 #: What one case may take. No input is over 100 KB.
 MOST_SECONDS, MOST_MEGABYTES = 10, 250
+_TIMERS = signal.SIGPROF, signal.SIGALRM
 _FORK = multiprocessing.get_context("fork")
 
 
@@ -45,7 +46,7 @@ class Campaign:
             process.start()
             process.join()
             if status := process.exitcode:
-                self._report("a hang" if status == -signal.SIGPROF else f"an exit with {status}")
+                self._report("a hang" if -status in _TIMERS else f"an exit with {status}")
                 self._seed.value += 1
         print(
             f"{self._target.__name__}: {self._seed.value - self._first:,} cases, "
@@ -58,6 +59,7 @@ class Campaign:
         resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))
         while self._seed.value < end and time.process_time() < seconds:
             signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
+            signal.alarm(6 * MOST_SECONDS)  # For a hang that uses no CPU.
             self._try(Random(self._seed.value))
             self._seed.value += 1
 

@@ -59,7 +59,7 @@ def _check(
     is_whole = rng.random() < 0.15
     Path("input").write_bytes(content if is_whole else damaged(rng, content))
     outcomes: list[Any] = []
-    for size in (None, rng.choice([1, 2, 7, 50, 300]) + Path("input").stat().st_size // 200):
+    for size in (None, rng.choice([1, 2, 7, 50, 300]) + Path("input").stat().st_size // 40):
         try:
             outcomes.append(_read(reading(size)))
         except sp.Error as error:

@@ -86,8 +86,14 @@ def _carry_on(home: Path, **options: Any) -> bytes:
         lambda total, n: (total + n, total + n), key=lambda n: n % 3, state=0, name="sum"
     )
     rows = sp.read.from_iterable(range(30), batch_size=5, name="in")
+    padded = sp.each(lambda total: f"{total:1000}", name="pad")  # More than a fingerprint covers.
     writer = sp.write.to_json(home / "out.jsonl", name="out")
-    sp.run(rows | total | writer, checkpoint=home / "state", checkpoint_interval="0s", **options)
+    sp.run(
+        rows | total | padded | writer,
+        checkpoint=home / "state",
+        checkpoint_interval="0s",
+        **options,
+    )
     return (home / "out.jsonl").read_bytes()
 
 

@@ -1,6 +1,7 @@
 """What people type: SQL, durations, sizes, URLs, schedules and parameters."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -24,12 +25,19 @@ _ROWS = [
     {"n": -7, "x": -2.0, "s": "", "b": False, "t": datetime(1960, 2, 29), "d": date(1999, 12, 31)},
     dict.fromkeys("nxsbtd"),
 ]
-_TERMS = [
-    *"nnxxssbtd",
-    *("NULL", "TRUE", "0", "1", "-1", "2", "1.5", "1e308", "1e999", "9223372036854775807"),
-    *("99999999999999999999", "''", "'a'", "'%'", "'('", "'day'", "'%Y'", "'2030-01-01'", "s.a"),
-    *("INTERVAL 1 DAY", "INTERVAL '9999999999' WEEK", "DATE '2030-01-01'", ":v", "*"),
+_NUMBERS = [*"nnxx012", "NULL", "-1", "1.5", "1e308", "9223372036854775807", "-9223372036854775807"]
+_TEXTS = [*"sssn012", "NULL", "-1", "9223372036854775807", "''", "'a'", "'%'", "'('", "'\\'"]
+_TIMES = [
+    *"ttddn",
+    "'day'",
+    "'%Y'",
+    "'%'",
+    "'2030-01-01'",
+    "INTERVAL 1 DAY",
+    "INTERVAL 99999999 DAY",
 ]
+_ODD = ["b", "TRUE", "1e999", "9" * 20, "s.a", "INTERVAL '9999999999' WEEK", ":v", "*"]
+_TERMS = [*_NUMBERS, *_TEXTS, *_TIMES, *_ODD]
 _FORMS = [
     *(
         f"({{}} {op} {{}})"
@@ -40,21 +48,23 @@ _FORMS = [
     *("CASE WHEN {} THEN {} ELSE {} END", "EXTRACT(YEAR FROM {})", "TRY_CAST({} AS DECIMAL(9, 2))"),
 ]
 _QUERIES = [
-    "SELECT {0} AS a, n FROM $1 WHERE {1} ORDER BY {0} DESC LIMIT 2",
+    "SELECT {0} AS a, n FROM $1 WHERE {1} IS NOT NULL ORDER BY {0} DESC LIMIT 2",
     "SELECT s, {2}({0}) AS a FROM $1 GROUP BY s HAVING count(*) > {1}",
     "SELECT DISTINCT {2}({0}, {1}) FROM $1",
     "SELECT {2}({0}) OVER (PARTITION BY b ORDER BY {1} ROWS 2 PRECEDING) AS a FROM $1",
 ]
 
 
-def _expression(rng: Random, depth: int = 2) -> str:
+def _expression(rng: Random, depth: int = 2, terms: Sequence[str] = ()) -> str:
+    """Mostly of one kind of term, or few would get past the check of types."""
+    terms = terms or rng.choice([_TERMS, _NUMBERS, _NUMBERS, _TEXTS, _TIMES])
     if not depth or rng.random() < 0.35:
-        return rng.choice(_TERMS)
-    parts = [_expression(rng, depth - 1) for _ in range(3)]
+        return rng.choice(terms)
+    parts = [_expression(rng, depth - 1, terms) for _ in range(3)]
     if rng.random() < 0.5:
         return rng.choice(_FORMS).format(*parts)
     name = rng.choice([name for name in FUNCTIONS if name.isidentifier()])
-    return f"{name}({', '.join(parts[: rng.choice([1, 1, 2, 2, 3])])})"
+    return f"{name}({', '.join(parts[: rng.choice(FUNCTIONS[name].arity[:3])])})"
 
 
 def _output(rows: Any, step: Any) -> list[Any]:
@@ -76,7 +86,7 @@ def sql_expressions(rng: Random) -> None:
 def sql_queries(rng: Random) -> None:
     parts = _expression(rng, 1), _expression(rng, 1), rng.choice(list(AGGREGATES))
     queries = [query.format(*parts) for query in _QUERIES]
-    text = mistyped(rng, queries) if rng.random() < 0.5 else rng.choice(queries)
+    text = mistyped(rng, queries) if rng.random() < 0.3 else rng.choice(queries)
     Path("input").write_text(ascii(text))
     _output(pl.DataFrame(_ROWS), sp.sql(text))
 

@@ -74,6 +74,8 @@ class Reader:
             raise PipelineError(f"expected SQL as text, not {text!r}")
         if len(text) > MAX_LENGTH:
             raise self.error(f"it is longer than {MAX_LENGTH:,} characters; pass lists as values=")
+        if any("\ud800" <= letter <= "\udfff" for letter in set(text)):
+            raise self.error("it holds a byte that is not UTF-8, or half of a surrogate pair")
         try:
             statements = list(filter(None, Sql().parse(text)))
         except SqlglotError as error:

@@ -37,9 +37,9 @@ class WriterNode(Node[Writer]):
         )
         self.pending = Pending(self._pending_path, self.request_checkpoint)
         if self.unpublished:
-            self.pending.restore(self.entry["pending"])
+            self.pending.restore(self.entry["pending"], self.entry["pending sum"])
         elif is_kept:
-            self.pending.resume(self.entry["pending"])
+            self.pending.resume(self.entry["pending"], self.entry["pending sum"])
         self._workspace: Path | None = None
         self._has_published = False
         if self.durable:
@@ -160,6 +160,7 @@ class WriterNode(Node[Writer]):
             "unpublished": self.unpublished,
             "holding": self._token is not None and self.operator.holds_back(self._token),
             "pending": self.pending.size,
+            "pending sum": self.pending.checksum,
             "pending for": self._pending_for,
             "kept": self.pending.is_kept and self.pending.size > 0,
             "files": self._needed(),

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from zlib import crc32
 
 from sp.disk import sync_folder
 from sp.storage.disk import damaged, unwritable, write_all
@@ -19,7 +20,7 @@ class Pending:
     def __init__(self, locate: Callable[[], Path], on_full: Callable[[], None]) -> None:
         self._locate, self._on_full = locate, on_full
         self._descriptor: int | None = None
-        self.size = 0
+        self.size = self.checksum = 0
         #: Set in each `prepare` that shows nothing yet: the same file then serves the next commit.
         self.is_kept = False
         self._at_commit = 0
@@ -38,6 +39,7 @@ class Pending:
         except OSError as error:
             raise unwritable(self.path, error) from error
         self.size += len(data)
+        self.checksum = crc32(data, self.checksum)
         if self.size - self._at_commit >= PENDING_CAP:
             self._on_full()
 
@@ -49,11 +51,13 @@ class Pending:
             except OSError as error:
                 raise unwritable(self.path, error) from error
 
-    def restore(self, size: int) -> None:
+    def restore(self, size: int, checksum: int) -> None:
         """Take up the file that an earlier process prepared."""
-        self.size = size
+        self.size, self.checksum = size, checksum
         if size and not (self.path.exists() and self.path.stat().st_size == size):
             raise damaged(self.path, f"{size} bytes of unpublished output are missing or cut")
+        if size and _checksum_of(self.path) != checksum:
+            raise damaged(self.path, "unpublished output fails its checksum")
 
     def mark_delivered(self, numbers: range, *, sync: bool = False) -> None:
         """Note which of this commit's records `publish` need not send again, in any process.
@@ -87,7 +91,7 @@ class Pending:
     def _mark(self) -> Path:
         return self.path.with_name(f"{self.path.name}.delivered")
 
-    def resume(self, size: int) -> None:
+    def resume(self, size: int, checksum: int) -> None:
         """Take up the file that an earlier process kept, without what no checkpoint decided."""
         if self.path.exists():
             try:
@@ -95,7 +99,7 @@ class Pending:
                 os.ftruncate(self._descriptor, min(size, self.path.stat().st_size))
             except OSError as error:
                 raise unwritable(self.path, error) from error
-        self.restore(size)
+        self.restore(size, checksum)
         self.is_kept = True
 
     def forget(self) -> None:
@@ -103,10 +107,18 @@ class Pending:
             self.close()
             self._mark.unlink(missing_ok=True)
             self.path.unlink()
-            self.size, self._marks = 0, None
+            self.size, self.checksum, self._marks = 0, 0, None
         self._at_commit = self.size
 
     def close(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
+
+
+def _checksum_of(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum = crc32(block, checksum)
+    return checksum
