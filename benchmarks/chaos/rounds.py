@@ -11,6 +11,7 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ class Round:
         self._enter("calm")
         calm = self._start(Mishap())
         self._enter("killed")
-        shown = [self._suffer(each) for each in self._mishaps(calm["moments"])]
+        shown = [self._suffer(each) for each in self._mishaps(*calm["moments"])]
         outcome = self._start(Mishap(workers=self._workers()))["outcome"]
         problems = [*_differences(outcome, calm["outcome"]), *_withdrawals(shown)]
         if problems:
@@ -62,12 +63,16 @@ class Round:
     def _workers(self) -> int | None:
         return self._rng.choice([None, 2, 2, 3]) if self._traits.has_workers else None
 
-    def _mishaps(self, moments: dict[str, float]) -> Iterator[Mishap]:
-        """Early ones fall in the recovery, and each of the others gets a part of the way."""
-        for _ in range(self._rng.randint(2, 4)):
-            kind = self._rng.choice(["gap", "file", "time"] * 3 + ["stop"])
-            share = self._rng.random() * self._rng.choice([0.15, 0.4, 0.4, 0.9])
-            at = share * moments["gap" if kind == "stop" else kind]
+    def _mishaps(self, recovered: dict[str, float], ended: dict[str, float]) -> Iterator[Mishap]:
+        """At random places of the calm run's work, and at times in the recovery that follows."""
+        rng = self._rng
+        places = sorted(rng.random() for _ in range(rng.randint(2, 3)))
+        shares: list[float | None] = [end - start for start, end in pairwise([0, *places])]
+        shares.insert(rng.choice([0, 1, 1, 2, 2]), None)
+        for share in shares:
+            kind = rng.choice(["gap", "file", "time"] * 3 + ["stop"])
+            first, last = (each["gap" if kind == "stop" else kind] for each in (recovered, ended))
+            at = first * rng.uniform(0.2, 1.3) if share is None else first + share * (last - first)
             yield Mishap(kind, round(at, 4) if kind == "time" else 1 + int(at), self._workers())
 
     def _suffer(self, mishap: Mishap) -> dict[Path, bytes]:

@@ -33,9 +33,16 @@ class Moments(Counter[str]):
 
     def __init__(self, mishap: Mishap) -> None:
         self._mishap = mishap
+        #: The counts when the recovery had ended.
+        self.recovered: dict[str, float] = {}
+
+    def so_far(self) -> dict[str, float]:
+        return {**self, "time": time.process_time()}
 
     def on_gap(self, gap: str) -> None:
         self._reach("gap")
+        if gap == "acknowledged" and not self.recovered:
+            self.recovered = self.so_far()
         if self._mishap.kind == "stop" and self["gap"] >= self._mishap.at:
             engine = threads.inside()
             if engine and not engine.member:
@@ -82,7 +89,7 @@ def start(graph: Graph, mishap: Mishap) -> dict[str, Any] | None:
         run.wait()
     if mishap.kind != "none":
         return None
-    return {"moments": {**moments, "time": time.process_time()}, "outcome": _outcome(graph, run)}
+    return {"moments": (moments.recovered, moments.so_far()), "outcome": _outcome(graph, run)}
 
 
 def _outcome(graph: Graph, run: sp.Run) -> dict[str, Any]:
