@@ -63,8 +63,14 @@ _NEEDS = {
 @flag("--notify-smtp", metavar="NAME", help="The connection to the mail server.")
 @flag("--notify-webhook", metavar="URL", multiple=True, help="Post them here, or to a connection.")
 @flag("--name", help="Sets it apart from other schedules of the script.")
-@click.option("--next", type=click.IntRange(1, 10_000), metavar="N", help="Only show N next times.")
-@click.option("--try-notify", is_flag=True, help="Only send a notification, as a trial.")
+@flag(
+    "--next",
+    of="schedule",
+    type=click.IntRange(1, 10_000),
+    metavar="N",
+    help="Only show N next times.",
+)
+@flag("--try-notify", of="schedule", is_flag=True, help="Only send a notification, as a trial.")
 def schedule(script: str, arguments: tuple[str, ...], **given: Any) -> None:
     """Run SCRIPT, or NAME@STAGE, with --every, --cron or --files. Runs never overlap.
 
