@@ -1,19 +1,11 @@
-"""Checks of options, which operators declare as a `TypedDict` or a `Literal`."""
+"""Checks of the values of options."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any, Literal, get_args
 
 from sp.errors import PipelineError
-from sp.suggestions import nearest
 
 OnDataLoss = Literal["stop", "skip"]
-
-
-def refuse_unknown(kind: str, options: Collection[str], known: Any) -> None:
-    for option in sorted(set(options) - known.__optional_keys__):
-        raise PipelineError(
-            f"sp.{kind} has no option {option!r}{nearest(option, known.__optional_keys__)}"
-        )
 
 
 def whole(number: object, option: str, least: int = 1) -> int:
@@ -23,9 +15,10 @@ def whole(number: object, option: str, least: int = 1) -> int:
 
 
 def check_choice(value: object, option: str, choices: Any) -> None:
-    if value not in get_args(choices):
-        listed = ", ".join(map(repr, get_args(choices)))
-        raise PipelineError(f"{option}={value!r} must be one of {listed}")
+    """`choices` is a `Literal`, or the values themselves."""
+    allowed = get_args(choices) or tuple(choices)
+    if value not in allowed:
+        raise PipelineError(f"{option}={value!r} must be one of {', '.join(map(repr, allowed))}")
 
 
 def check_batch_size(batch_size: int | None) -> None:

@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from itertools import islice
-from typing import Any
+from typing import Any, Unpack, get_args, get_origin
 
 from sp.pipeline import Chainable
 from sp.secrecy import public_url, remember, scrubbed
+from sp.suggestions import refuse_unknown
 from sp.terminal import cut
 
 #: Names of options, and of keys inside them, whose values are secrets.
@@ -25,11 +26,13 @@ _URL = re.compile(r"[\w+.-]+://")
 _MASK, _MOST_ITEMS, _DEEPEST, _LONGEST = "***", 30, 3, 2000
 
 
-def recorded(factory: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that makes operators, and now leaves its arguments in their `given`."""
+def recorded(factory: Callable[..., Any], public_name: str) -> Callable[..., Any]:
+    """A function that makes operators. It now refuses unknown options, and fills in `given`."""
 
     @functools.wraps(factory)
     def make(*arguments: Any, **options: Any) -> Any:
+        if known is not None:
+            refuse_unknown(public_name, options, known)
         made = factory(*arguments, **options)
         if isinstance(made, Chainable):
             given = dict(_shown({**dict(zip(names, arguments, strict=False)), **options}))
@@ -41,7 +44,23 @@ def recorded(factory: Callable[..., Any]) -> Callable[..., Any]:
 
     code = factory.__code__
     names = code.co_varnames[: code.co_argcount]
+    known = _options_of(factory)
     return make
+
+
+def _options_of(factory: Callable[..., Any]) -> list[str] | None:
+    """Its keywords, with those of `**options: Unpack[...]`. `None` if it takes any."""
+    known = []
+    for each in inspect.signature(factory).parameters.values():
+        if each.kind is each.VAR_KEYWORD:
+            hint = each.annotation
+            hint = eval(hint, factory.__globals__) if isinstance(hint, str) else hint
+            if get_origin(hint) is not Unpack:
+                return None
+            known += get_args(hint)[0].__annotations__
+        elif each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
+            known.append(each.name)
+    return known
 
 
 def is_factory(value: object) -> bool:

@@ -158,6 +158,10 @@ class Operator(Chainable):
         """What the columns mean after this operator, from the main input's `texts` and `schema`."""
         return texts
 
+    def advice(self, error: Exception, data: Any) -> str | None:
+        """A note for an error that it raised on `data`, if the cause is a common slip."""
+        return None
+
     def close(self) -> None:
         """Let go of resources, after success or failure alike. Commits nothing."""
 

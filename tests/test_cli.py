@@ -34,7 +34,9 @@ def test_flags_reach_the_scripts_run_and_a_summary_follows():
     assert "app finished after reading 2 rows" in first.stderr
     assert "scan(count) 2 2 0 0" in " ".join(first.stderr.split())
     assert "\r" not in first.stderr
-    assert sp_run(app, "--checkpoint", "state", "--", 3).stdout == "3\n"
+    second = sp_run(app, "--checkpoint", "state", "--", 3)
+    assert second.stdout == "3\n"
+    assert ["earlier starts" in each.stderr for each in (first, second)] == [False, True]
     fresh = sp_run("--fresh", "--checkpoint", "state", "-q", app, 1)
     assert (fresh.stdout, fresh.stderr) == ("1\n", "")
 

@@ -7,7 +7,6 @@ from typing import Self, TypedDict, Unpack
 from sp.errors import PipelineError
 from sp.operators import logins
 from sp.operators.email.addresses import Mailbox, fixed_mailbox
-from sp.operators.options import refuse_unknown
 from sp.units import Duration, seconds
 
 _SUBMISSION_PORT, _TLS_PORT = 587, 465
@@ -29,7 +28,6 @@ class Server:
     sender: Mailbox | None = None
 
     def __init__(self, **options: Unpack[Options]) -> None:
-        refuse_unknown("write.to_email", options, Options)
         self.seconds = seconds(options.get("timeout", "60s"), "timeout")
         patience = options.get("connect_timeout", "15s")
         self.connect_seconds = seconds(patience, "connect_timeout")

@@ -8,7 +8,6 @@ from typing import Any, TypedDict
 from sp import units
 from sp.context import Metadata, StepContext
 from sp.errors import PipelineError
-from sp.operators.options import refuse_unknown
 from sp.protocols import Step
 from sp.sharing import BATCH_KEY, Feed, Sharing
 
@@ -31,10 +30,11 @@ class FunctionStep(Step):
     extra_params: tuple[str, ...] = ()
     #: Whether rows come out as they went in.
     keeps_fields = False
+    #: If its function gets a whole batch, the step that does the same for each record.
+    for_records: str | None = None
 
     def __init__(self, function: Function, options: Options) -> None:
         super().__init__(name=options.get("name"))
-        refuse_unknown(self.kind, options, Options)
         if not callable(function):
             raise PipelineError(f"sp.{self.kind} takes a function, not {function!r}")
         self.function, self.subject = function, function_name(function)
@@ -73,6 +73,15 @@ class FunctionStep(Step):
                 f"sp.{self.kind} calls {self.subject}({', '.join(self.params)}), but it takes "
                 f"{signature}: {advice}"
             ) from None
+
+    def advice(self, error: Exception, data: Any) -> str | None:
+        is_misuse = isinstance(error, TypeError | AttributeError) and "list" in str(error)
+        if not (self.for_records and is_misuse and isinstance(data, list)):
+            return None
+        return (
+            f"sp.{self.kind} gives {self.subject} a whole batch, here a list; for a function of "
+            f"one record, use sp.{self.for_records}"
+        )
 
     def sharing(self, feed: Feed) -> Sharing | str:
         if not self.stateful:

@@ -11,6 +11,7 @@ from sp.operators.functions.base import Function, FunctionStep, Options
 
 class Map(FunctionStep):
     kind = "map"
+    for_records = "each"
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)

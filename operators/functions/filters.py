@@ -15,6 +15,7 @@ from sp.protocols import Step
 
 class Filter(FunctionStep):
     kind = "filter"
+    for_records = "where"
     outputs = ("rejected",)
     keeps_order = keeps_fields = True
 
@@ -132,4 +133,6 @@ def where(function: Function, **options: Unpack[Options]) -> Where:
     >>> run.variables["odd"], run.variables["even"]
     ([1, 3], [0, 2, 4])
     """
+    if isinstance(function, str):
+        raise PipelineError(f"sp.where takes a function; for SQL, write sp.filter({function!r})")
     return Where(function, options)

@@ -20,7 +20,7 @@ from sp.operators.http.messages import Answer, Failed, Request
 from sp.operators.http.opening import open_client
 from sp.operators.http.setbacks import Setbacks
 from sp.operators.http.settings import Options, Settings
-from sp.operators.options import check_choice, names_of, refuse_unknown, whole
+from sp.operators.options import check_choice, names_of, whole
 from sp.pipeline import Schema
 from sp.protocols import Step
 
@@ -65,7 +65,6 @@ class Lookup(Step):
         self, url: str, columns: Mapping[str, Any], **options: Unpack[LookupOptions]
     ) -> None:
         super().__init__(name=options.get("name"))
-        refuse_unknown(self.kind, options, LookupOptions)
         shared: Any = {k: v for k, v in options.items() if k in Options.__optional_keys__}
         self.settings = Settings(self.kind, url, True, **shared)
         self.subject = self.settings.subject

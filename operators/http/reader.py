@@ -14,7 +14,7 @@ from sp.operators.http.opening import open_client
 from sp.operators.http.paging import Kind, Page, Paging, PagingOptions
 from sp.operators.http.settings import Options, Settings
 from sp.operators.http.walk import MARK_SIZE, Bookmark, Walk
-from sp.operators.options import check_choice, refuse_unknown
+from sp.operators.options import check_choice
 from sp.pipeline import Schema
 from sp.protocols import Batch, Reader, Rejection
 from sp.units import Duration, nanoseconds
@@ -48,7 +48,6 @@ def from_http(
     or `"none"`. `poll` makes it endless. A poll or a continued run gives the `"new"` records at the
     end, or with `again="all"` every one. `schema` and `extra` are those of `sp.decode.json`.
     """
-    refuse_unknown("read.from_http", options, ReaderOptions)
     check_choice(again, "again", Again)
     rest: Any = dict(options)
     of_paging = {name: rest.pop(name) for name in PagingOptions.__optional_keys__ & rest.keys()}

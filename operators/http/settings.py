@@ -6,7 +6,7 @@ from typing import Any, TypedDict, Unpack
 from sp.errors import PipelineError
 from sp.operators.http.address import Address
 from sp.operators.http.credentials import Credentials
-from sp.operators.options import refuse_unknown, whole
+from sp.operators.options import whole
 from sp.units import Duration, Size, byte_count, seconds
 
 
@@ -28,7 +28,6 @@ class Options(TypedDict, total=False):
 
 class Settings:
     def __init__(self, kind: str, url: str, has_fields: bool, **options: Unpack[Options]) -> None:
-        refuse_unknown(kind, options, Options)
         for option in ("params", "headers", "secret_params"):
             if not isinstance(options.get(option) or {}, Mapping):
                 raise PipelineError(f"{option}= must be a dict of names and values")

@@ -8,7 +8,6 @@ from sp.context import ABSENT, StepContext
 from sp.operators.functions.keys import Key
 from sp.operators.joins.base import How, Join, JoinOptions
 from sp.operators.joins.layout import LEFT, RIGHT
-from sp.operators.options import refuse_unknown
 from sp.operators.time.intake import Rows
 from sp.operators.time.timing import TimeColumn, TimeOptions, optional_duration, timing
 from sp.pipeline import Chainable
@@ -144,7 +143,6 @@ def asof(
     >>> sp.run(priced | sp.write.to_variable("out")).variables["out"]
     [{'t': 3, 't_right': 1, 'bid': 5}]
     """
-    refuse_unknown("join.asof", options, TimeJoinOptions)
     step = AsOf(right, key, how, timing(time_column, options), options)
     step.tolerance, step.subject = (
         optional_duration(tolerance, "tolerance"),

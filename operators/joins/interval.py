@@ -10,7 +10,6 @@ from sp.operators.functions.keys import Key
 from sp.operators.joins.asof import TimeJoinOptions
 from sp.operators.joins.base import How, Join
 from sp.operators.joins.layout import LEFT, RIGHT
-from sp.operators.options import refuse_unknown
 from sp.operators.time.intake import Rows
 from sp.operators.time.timing import TimeColumn, timing
 from sp.pipeline import Chainable
@@ -113,7 +112,6 @@ def interval(
 
     `within` sets both. An outer join emits a row without a match once event time has ruled one out.
     """
-    refuse_unknown("join.interval", options, TimeJoinOptions)
     if (within is None) == (before is None and after is None):
         raise PipelineError("sp.join.interval takes either within, or before= and after=")
     back, forward = (

@@ -10,7 +10,6 @@ from sp.operators.joins.layout import LEFT, RIGHT
 from sp.operators.joins.origins import UNTRACED, Origins, remembers_rows
 from sp.operators.joins.waiting import Waiting
 from sp.operators.message import Message
-from sp.operators.options import refuse_unknown
 from sp.operators.time.intake import Rows
 from sp.pipeline import Chainable
 from sp.sharing import Divide, Feed, Sharing
@@ -162,7 +161,6 @@ def lookup(
     >>> sp.run(named | sp.write.to_variable("out")).variables["out"]
     [{'id': 1, 'name': 'one'}, {'id': 2, 'name': None}]
     """
-    refuse_unknown("join.lookup", options, JoinOptions)
     step = Lookup(table, key, how, options)
     step.subject = step.key_described or ""
     return step

@@ -9,7 +9,6 @@ from typing import Literal, Self, TypedDict, Unpack
 from sp.errors import ConnectorError, PipelineError, Unavailable, import_extra
 from sp.operators import logins
 from sp.operators.first_contact import given_up
-from sp.operators.options import refuse_unknown
 from sp.units import Duration, seconds
 
 #: The brokers and client ids that this process's operators use now.
@@ -32,7 +31,6 @@ class Options(TypedDict, total=False):
 class Settings:
     def __init__(self, kind: str, broker: str | None, **options: Unpack[Options]) -> None:
         import_extra("aiomqtt", "mqtt")
-        refuse_unknown(kind, options, Options)
         self._connection = options.get("connection")
         own = {name: options.get(name) for name in ("username", "password", "tls")}
         if not logins.uses_connection(self._connection, {"broker": broker, **own}):

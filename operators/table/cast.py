@@ -9,9 +9,10 @@ import polars as pl
 from sp import batches, tables
 from sp.context import Metadata, StepContext, without_offsets
 from sp.errors import DataError, PipelineError
+from sp.operators.options import check_choice
 from sp.operators.table.base import RowStep
 from sp.operators.table.choosing import Choice, Chooser
-from sp.operators.table.columnwise import ColumnStep, applied, check_one_of, column_name
+from sp.operators.table.columnwise import ColumnStep, applied, column_name
 from sp.operators.table.converting import Errors, column_type, converted
 from sp.operators.table.intake import with_nulls
 from sp.pipeline import Schema
@@ -119,7 +120,7 @@ def cast(
     """
     if not isinstance(types, Mapping):
         raise PipelineError(f'sp.table.cast takes a dict such as {{"n": int}}, not {types!r}')
-    check_one_of("errors", errors, "raise", "null")
+    check_choice(errors, "errors", Errors)
     return Cast(types, errors, name)
 
 
@@ -145,8 +146,8 @@ def schema(
     given = tables.to_table(table).schema if tables.is_table(table) else table
     if not (isinstance(given, Mapping) and given):
         raise PipelineError(f"sp.table.schema takes a dict of types or a table, not {table!r}")
-    check_one_of("input_type", input_type, "table", "arrays")
-    check_one_of("parse", parse, True, False)
-    check_one_of("errors", errors, "raise", "null")
+    check_choice(input_type, "input_type", ("table", "arrays"))
+    check_choice(parse, "parse", (True, False))
+    check_choice(errors, "errors", Errors)
     types = {column_name("sp.table.schema", n): column_type(n, each) for n, each in given.items()}
     return (Conform if input_type == "table" else ConformArrays)(types, errors, parse, name)

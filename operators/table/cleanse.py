@@ -7,8 +7,9 @@ from typing import Literal
 import polars as pl
 
 from sp.errors import PipelineError
+from sp.operators.options import check_choice
 from sp.operators.table.choosing import Choice, Columns
-from sp.operators.table.columnwise import ColumnStep, as_text, check_one_of, evaluated
+from sp.operators.table.columnwise import ColumnStep, as_text, evaluated
 from sp.protocols import Step
 
 Case = Literal["lower", "upper", "title"]
@@ -74,8 +75,8 @@ def cleanse(
     """
     cleaning = _Cleaning(_texts("remove", remove), squeeze, trim, case, _texts("nulls", nulls))
     for each in cleaning.remove:
-        check_one_of("remove", each, *_CHARACTERS)
-    check_one_of("case", case, None, "lower", "upper", "title")
+        check_choice(each, "remove", _CHARACTERS)
+    check_choice(case, "case", (None, "lower", "upper", "title"))
     return Cleanse(Choice("sp.table.cleanse", columns), cleaning, name)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import polars as pl
 
@@ -63,11 +62,6 @@ def column_name(option: str, given: str) -> str:
     if not isinstance(given, str):
         raise PipelineError(f"{option} takes the name of one column, not {given!r}")
     return given
-
-
-def check_one_of(option: str, given: Any, *allowed: Any) -> None:
-    if given not in allowed:
-        raise PipelineError(f"{option}={given!r} must be one of {', '.join(map(repr, allowed))}")
 
 
 def check_unused(table: pl.DataFrame, name: str, option: str) -> None:

@@ -7,8 +7,9 @@ import polars as pl
 
 from sp.errors import DataError, PipelineError
 from sp.operators.formats.columns import parse_declared
+from sp.operators.options import check_choice
 from sp.operators.table.choosing import Choice, Columns
-from sp.operators.table.columnwise import ColumnStep, as_text, check_one_of, evaluated
+from sp.operators.table.columnwise import ColumnStep, as_text, evaluated
 from sp.operators.table.converting import Errors, check_none_lost, converted
 from sp.operators.table.intake import POLARS_ERRORS
 from sp.operators.table.layouts import Layout, for_writing
@@ -145,12 +146,12 @@ def parse_dates(
     >>> sp.run(days | sp.write.to_variable("t")).variables["t"]["day"].to_list()
     [datetime.date(2024, 1, 31), datetime.date(2024, 2, 1)]
     """
-    check_one_of("errors", errors, "raise", "null")
+    check_choice(errors, "errors", Errors)
     choice, zone = Choice("sp.table.parse_dates", columns), _zone(timezone)
     if unit is None:
         formats: list[Any] = list(format) if isinstance(format, list | tuple) else [format]
         return ParseDates(choice, [] if format is None else formats, zone, errors, name)
-    check_one_of("unit", unit, *_TICKS)
+    check_choice(unit, "unit", _TICKS)
     if format is not None:
         raise PipelineError("give format= for text or unit= for numbers, not both")
     return ParseNumbers(choice, unit, zone, errors, name)

@@ -10,8 +10,9 @@ import polars as pl
 
 from sp import tables
 from sp.errors import DataError, PipelineError
+from sp.operators.options import check_choice
 from sp.operators.table.choosing import Choice
-from sp.operators.table.columnwise import ColumnStep, as_text, check_one_of, column, one_column
+from sp.operators.table.columnwise import ColumnStep, as_text, column, one_column
 from sp.operators.table.converting import Errors, column_type, converted
 from sp.protocols import Step
 
@@ -125,6 +126,6 @@ def json_fields(
     """
     if not (isinstance(fields, Mapping) and fields):
         raise PipelineError(f'fields= is a dict such as {{"user.id": int}}, not {fields!r}')
-    check_one_of("errors", errors, "raise", "null")
+    check_choice(errors, "errors", Errors)
     found = {each: _field(each, given) for each, given in fields.items()}
     return JsonFields(one_column("sp.table.json_fields", column), found, errors, name)

@@ -7,8 +7,9 @@ from typing import Any, Literal
 import polars as pl
 
 from sp.errors import DataError, PipelineError
+from sp.operators.options import check_choice
 from sp.operators.table.choosing import Choice, Columns
-from sp.operators.table.columnwise import ColumnStep, as_text, check_one_of
+from sp.operators.table.columnwise import ColumnStep, as_text
 from sp.operators.table.converting import converted
 from sp.protocols import Step
 from sp.tables import columns as table_columns
@@ -139,7 +140,7 @@ def replace(
     """
     if not (isinstance(replacements, Mapping) and replacements):
         raise PipelineError(f"sp.table.replace takes a dict of old to new, not {replacements!r}")
-    check_one_of("match", match, "value", "word", "part")
+    check_choice(match, "match", ("value", "word", "part"))
     if None in replacements:
         raise PipelineError("to replace nulls, use sp.table.fill")
     if any(isinstance(new, Mapping) for new in replacements.values()):

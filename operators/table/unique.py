@@ -7,10 +7,10 @@ import polars as pl
 
 from sp.context import StepContext
 from sp.errors import DataError
+from sp.operators.options import check_choice
 from sp.operators.table import pages
 from sp.operators.table.base import Result, RowStep, TableStep
 from sp.operators.table.choosing import Choice, Columns
-from sp.operators.table.columnwise import check_one_of
 from sp.operators.table.intake import pick
 from sp.operators.table.key_text import key_text
 from sp.operators.table.merging import Order, in_groups, in_order
@@ -132,6 +132,6 @@ def unique(
     >>> sp.run(rows | sp.table.unique("k") | sp.write.to_variable("t")).variables["t"].rows()
     [('a', 1), ('b', 3)]
     """
-    check_one_of("keep", keep, "first", "last", False)
+    check_choice(keep, "keep", ("first", "last", False))
     choice = Choice("sp.table.unique", columns)
     return (FirstOfEach if keep == "first" else OneOfEach)(choice, keep, name)

@@ -9,7 +9,6 @@ from sp.context import ABSENT, StepContext, without_offsets
 from sp.errors import PipelineError
 from sp.operators import fields
 from sp.operators.functions.keys import Key
-from sp.operators.options import refuse_unknown
 from sp.operators.time.intake import Rows
 from sp.operators.time.keyed import KeyedStep
 from sp.operators.time.timing import TimeColumn, TimeOptions, Timing, optional_timing, positive
@@ -113,7 +112,6 @@ def dedupe(
     >>> sp.run(ids | sp.write.to_variable("out")).variables["out"]
     [{'id': 1}, {'id': 2}]
     """
-    refuse_unknown("dedupe", options, TimeOptions)
     if key is None or (time_column is not None and within is None):
         raise PipelineError("sp.dedupe needs a key, and with time_column= also within=")
     length = None if within is None else positive(within, "within")

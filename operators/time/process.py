@@ -10,7 +10,6 @@ from sp.errors import PipelineError
 from sp.operators.functions.base import Function, Options
 from sp.operators.functions.inner import UsersFunction
 from sp.operators.functions.keys import Key
-from sp.operators.options import refuse_unknown
 from sp.operators.time.intake import BatchKey, Rows
 from sp.operators.time.keyed import KeyedStep
 from sp.operators.time.times import Times
@@ -166,5 +165,4 @@ def process(
     Both may use `sp.state`, `sp.timers` and `sp.push`; what they return is emitted too. With
     `time_column`, records and timers come in order of event time, which is `md["time"]`.
     """
-    refuse_unknown("process", options, ProcessOptions)
     return Process(function, on_timer, key, time_column, options)

@@ -15,7 +15,6 @@ from sp.operators.bag_slider import slider_for
 from sp.operators.functions.base import Function
 from sp.operators.functions.inner import UsersFunction
 from sp.operators.functions.keys import Key
-from sp.operators.options import refuse_unknown
 from sp.operators.time.intake import Rows
 from sp.operators.time.keyed import KeyedStep
 from sp.operators.time.outbox import remember_columns, table_like
@@ -259,7 +258,6 @@ def rolling(
     >>> sp.run(sums | sp.write.to_variable("out")).variables["out"]
     [1, 3, 6, 9]
     """
-    refuse_unknown("rolling", options, RollingOptions)
     if (function is None) == (agg is None):
         raise PipelineError("sp.rolling takes either a function of the rows or agg=")
     by_time = not isinstance(size, int)

@@ -7,7 +7,6 @@ from typing import Any, Unpack
 from sp.context import ABSENT, OWN, StepContext
 from sp.errors import PipelineError
 from sp.operators.functions.keys import Key
-from sp.operators.options import refuse_unknown
 from sp.operators.time.intake import Rows, key_names, key_paths
 from sp.operators.time.keyed import KeyedStep
 from sp.operators.time.outbox import Outbox
@@ -160,7 +159,6 @@ def silence(
     Each report is a dict of the key, `status` ("quiet" or "back"), `time` and `last_seen`. No key
     is reported while the reader is behind or disconnected, nor for the end of the input.
     """
-    refuse_unknown("silence", options, TimeOptions)
     step = Silence(
         positive(after, "after"), key, optional_timing(time_column, options), options.get("name")
     )

@@ -6,7 +6,6 @@ from typing import Any, Unpack
 from sp.errors import PipelineError
 from sp.operators.functions.base import Function
 from sp.operators.functions.inner import UsersFunction
-from sp.operators.options import refuse_unknown
 from sp.operators.time.timing import TimeColumn, TimeOptions, Timing, positive, row_count, timing
 from sp.operators.windows.base import WindowOptions
 from sp.operators.windows.counted import Counted
@@ -68,7 +67,6 @@ def sliding(
 def _periodic(
     kind: str, period: Duration, duration: Duration, column: Any, options: PeriodicOptions
 ) -> Step:
-    refuse_unknown(f"window.{kind}", options, PeriodicOptions)
     when = _timing(kind, column, options)
     layout = grid(positive(period, "period"), positive(duration, "duration"), when.zone)
     step = OnEventTime(kind, layout, when, options)
@@ -80,7 +78,6 @@ def session(
     gap: Duration, time_column: TimeColumn | None = None, **options: Unpack[SessionOptions]
 ) -> Step:
     """Gather rows that are less than `gap` apart. A session ends one gap after its last row."""
-    refuse_unknown("window.session", options, SessionOptions)
     kind = Sessions if options.get("count_trigger") is None else SessionParts
     step = kind(positive(gap, "gap"), _timing("session", time_column, options), options)
     step.subject = str(gap)
@@ -89,7 +86,6 @@ def session(
 
 def timer(period: Duration, **options: Unpack[TimerOptions]) -> Step:
     """Emit what has arrived, every `period` of the clock."""
-    refuse_unknown("window.timer", options, TimerOptions)
     length = positive(period, "period")
     step = OnClock("timer", Grid(length, length), None, options)
     step.subject = str(period)
@@ -103,7 +99,6 @@ def count(size: int, frequency: int | None = None, **options: Unpack[WindowOptio
     >>> sp.run(sizes | sp.write.to_variable("out")).variables["out"]
     [10, 10, 5]
     """
-    refuse_unknown("window.count", options, WindowOptions)
     every = size if frequency is None else frequency
     step = Counted(row_count(size, "size"), row_count(every, "frequency"), options)
     step.subject = str(size)
@@ -122,7 +117,6 @@ def global_window(trigger: Function, **options: Unpack[GlobalOptions]) -> Step:
     >>> sp.run(sentences | sp.map("".join) | sp.write.to_variable("out")).variables["out"]
     ['a.', 'bc.', 'd']
     """
-    refuse_unknown("window.global_window", options, GlobalOptions)
     return (TriggeredRows if options.get("agg") is None else TriggeredTotals)(trigger, options)
 
 

@@ -63,8 +63,10 @@ class Display:
 
     def _summarise(self, run: Run) -> None:
         lines = [self._headline(run), repr(run.report)]
+        if any(reader.counts.rows_out for reader in run.engine.readers):
+            lines.append("these counts include the folder's earlier starts")
         if run.dead_letters:
-            lines.append(f"{len(run.dead_letters):,} dead letters")
+            lines.append(f"dead letters: {len(run.dead_letters):,}")
         if run.folder is not None:
             lines.append(f"checkpoint {run.engine.checkpoint} in {run.folder}")
         click.echo("\n".join(lines), err=True)

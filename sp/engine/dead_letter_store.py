@@ -111,9 +111,10 @@ class DeadLetterStore:
         self._logged[letter.step] += 1
         number = self._logged[letter.step]
         if number <= 10 or number.bit_count() == 1:  # A flood is logged ever more rarely.
+            so_far = f" ({number:,} from this step so far)" if number > 1 else ""
             log.warning(
-                "dead letter %d from %s at %s: %s",
-                *(number, letter.step, letter.position, letter.reason),
+                "dead letter from %s at %s%s: %s",
+                *(letter.step, letter.position, so_far, letter.reason),
             )
 
     def numbered(self, start: int, stop: int | None, limit: int) -> list[tuple[int, Stored]]:

@@ -39,6 +39,8 @@ class Failures:
         engine = self._engine
         position = self.position(node, data, md, index)
         failed = data if index is None else batches.take(data, [index])
+        if advice := node.operator.advice(error, failed):
+            error.add_note(advice)
         # Published input may fail long after its publisher has gone, as when a timer releases it.
         published = {bool(r.callback or r.journaled) for r in readers(node.vertex.readers)}
         # Between workers it cannot be told from the other input of its step.

@@ -17,6 +17,7 @@ from sp.engine.forking import settled
 from sp.engine.options import OnError, Options, Test
 from sp.engine.pushdown import push_down
 from sp.engine.threads import refuse_inside_step
+from sp.suggestions import refuse_unknown
 from sp.errors import CheckpointError, PipelineError, RunError
 from sp.params import describing
 from sp.pipeline import Chainable
@@ -215,9 +216,7 @@ def _name_of(given: RunOptions) -> str:
 def _settle_options(
     vertices: list[graph.Vertex], given: RunOptions, launcher: Launcher, routine: Routine
 ) -> Options:
-    if unknown := given.keys() - RunOptions.__optional_keys__:
-        known = ", ".join(RunOptions.__annotations__)
-        raise PipelineError(f"sp.run has no option {min(unknown)!r}; it has {known}")
+    refuse_unknown("sp.run", given, RunOptions.__annotations__)
     name = _name_of(given)
     needs_folder = any(
         not reader.bounded and (reader.external or (reader.callback and launcher.has_ports))

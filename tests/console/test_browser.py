@@ -124,7 +124,7 @@ def test_a_live_run_from_before_its_start_to_its_failure(page, url):
     tab(page, "State").get_by_label("Key").fill("ada")
     page.keyboard.press("Enter")
     expect(page.locator(".value pre")).to_have_text("125")
-    expect(tab(page, "Messages").locator(".line")).to_contain_text("dead letter 1 from spent")
+    expect(tab(page, "Messages").locator(".line")).to_contain_text("dead letter from spent")
     expect(page.locator(".letter code")).to_have_text("{'user': 'cy', 'items': 0}")
     page.get_by_label("Replay letter 0").click()
     expect(page.get_by_role("tabpanel")).to_contain_text("Replayed 1 letter; 1 failed again")

@@ -5,7 +5,7 @@ from typing import Any, Literal, Unpack
 
 from sp.errors import PipelineError
 from sp.operators.functions.base import Function, Options
-from sp.operators.options import refuse_unknown, whole
+from sp.operators.options import whole
 from sp.operators.workflows.gathering_step import GatheringStep
 from sp.operators.workflows.loops.body import Branching, after, steps_of
 from sp.operators.workflows.loops.conditions import Condition, OfFunction
@@ -39,7 +39,6 @@ def loop(
     >>> (sp.read.from_iterable([{"n": 1}, {"n": 5}, {"n": 3}]) | doubled).fetch()["n"].to_list()
     [16, 10, 12]
     """
-    refuse_unknown("loop", options, Options)
     whole(max_rounds, "max_rounds")
     if per not in (None, "row", "batch", "input"):
         raise PipelineError(f'per={per!r} must be "row", "batch" or "input"')
