@@ -71,7 +71,8 @@ def _shown(options: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for name, value in options.items():
         if name == "name" or isinstance(value, Chainable):  # The graph shows these.
             continue
-        if name in _NAMES_ONLY and isinstance(value, Mapping):
+        is_for_server = name == "values" and options.keys() & {"url", "connection"}
+        if (name in _NAMES_ONLY or is_for_server) and isinstance(value, Mapping):
             remember(t for k, v in value.items() if _LIKELY_SECRET.search(str(k)) for t in _in(v))
             text = ", ".join(f"{key}: {_MASK}" for key in islice(value, _MOST_ITEMS))
         elif name == "command":  # Its arguments may hold a password.

@@ -14,6 +14,11 @@ from sp.errors import PipelineError
 from sp.state import find_step
 from sp.units import Duration, seconds
 
+__all__ = [
+    "finish_task", "on_checkpoint", "on_error", "on_finish", "on_post_checkpoint", "on_recover",
+    "on_setup", "on_start", "on_teardown", "register_task",
+]  # fmt: skip
+
 Handler = TypeVar("Handler", bound=Callable[..., Any] | None)
 
 

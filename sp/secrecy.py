@@ -1,5 +1,6 @@
 """Keeping credentials out of names, errors and logs."""
 
+import functools
 import re
 from collections.abc import Iterable
 from urllib.parse import quote, quote_plus
@@ -52,3 +53,15 @@ def scrubbed(text: str) -> str:
     """
     text = _URL.sub(lambda found: public_url(found[0]), text)
     return _AUTHORIZATION.sub(r"\1 ***", without_known(text))
+
+
+@functools.lru_cache(64)
+def is_loopback(host: str) -> bool:
+    """Whether what is sent to it stays on this machine."""
+    import ipaddress
+
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.lower() == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback

@@ -40,7 +40,10 @@ def test_a_wrong_name(space, guess, advice):
 @pytest.mark.parametrize(
     ("guess", "advice"),
     [
-        (lambda: sp.table.join(rows, key="a"), "sp.table.join has no option 'key'; did you mean 'on'"),
+        (
+            lambda: sp.table.join(rows, key="a"),
+            "sp.table.join has no option 'key'; did you mean 'on'",
+        ),
         (lambda: sp.join.lookup(rows, on="a"), "did you mean 'key'"),
         (lambda: sp.table.summarize(key="a"), "did you mean 'by'"),
         (lambda: sp.window.tumbling("1m", time="t"), "did you mean 'time_column'"),

@@ -1,12 +1,12 @@
 """Where the mail server is and how to talk to it, checked before any data moves."""
 
 import copy
-import ipaddress
 from typing import Self, TypedDict, Unpack
 
 from sp.errors import PipelineError
 from sp.operators import logins
 from sp.operators.email.addresses import Mailbox, fixed_mailbox
+from sp.secrecy import is_loopback
 from sp.units import Duration, seconds
 
 _SUBMISSION_PORT, _TLS_PORT = 587, 465
@@ -68,12 +68,5 @@ class Server:
             raise PipelineError("a username and a password go together")
         if self.opens_with_tls and not self.tls:
             raise PipelineError(f"{self} takes only TLS, so tls cannot be turned off")
-        if self.password and not (self.tls or _is_loopback(self.host)):
+        if self.password and not (self.tls or is_loopback(self.host)):
             raise PipelineError(f"a password is not sent to {self} without TLS; leave tls on")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

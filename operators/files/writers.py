@@ -55,7 +55,7 @@ def to_json(
     path: Path,
     *,
     mode: Mode = None,
-    nan: Nan = "error",
+    nan: Nan = "fail",
     roll_size: Size | None = None,
     roll_every: Duration | None = None,
     storage_options: Options | None = None,

@@ -15,7 +15,7 @@ from sp.protocols import Step
 from sp.sharing import Feed, Sharing
 
 
-def json(*, nan: Nan = "error", name: str | None = None) -> Step:
+def json(*, nan: Nan = "fail", name: str | None = None) -> Step:
     """Encode each record as JSON bytes, which `to_file` writes as lines.
 
     JSON has no NaN or infinity: they fail the record, or with `nan="null"` become null.

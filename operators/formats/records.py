@@ -16,7 +16,7 @@ from sp.context import Metadata, StepContext, WriterContext
 from sp.errors import DataError, PipelineError
 from sp.tables.nanoseconds import FineTime, exact
 
-Nan = Literal["error", "null"]
+Nan = Literal["fail", "null"]
 
 _BUILT_IN: tuple[type, ...] = (int, float, str, bytes)
 _REFUSALS = (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError)
@@ -24,7 +24,7 @@ _REFUSALS = (TypeError, ValueError, OverflowError, RecursionError, msgspec.Encod
 _PACKED_NON_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
 
 
-def encoder(format: Literal["json", "msgpack"], *, nan: Nan = "error") -> Callable[[Any], bytes]:
+def encoder(format: Literal["json", "msgpack"], *, nan: Nan = "fail") -> Callable[[Any], bytes]:
     """A function that encodes one record, or raises `DataError`.
 
     >>> encoder("json")({"price": 1.5, "size": None})
@@ -35,7 +35,7 @@ def encoder(format: Literal["json", "msgpack"], *, nan: Nan = "error") -> Callab
     return _to_msgpack if format == "msgpack" else _json_encoder(_json.encode, nan)
 
 
-def lines_encoder(nan: Nan = "error") -> Callable[[Sequence[Any]], bytes]:
+def lines_encoder(nan: Nan = "fail") -> Callable[[Sequence[Any]], bytes]:
     """A function that encodes many records as JSON Lines, or raises `DataError`."""
     return _json_encoder(_json.encode_lines, nan)
 
@@ -118,9 +118,9 @@ def _to_msgpack(record: Any) -> bytes:
 
 
 def _json_encoder(encode: Callable[[Any], bytes], nan: Nan) -> Callable[[Any], bytes]:
-    if nan not in ("error", "null"):
-        raise PipelineError(f'nan={nan!r} must be "error" or "null"')
-    strict = nan == "error"
+    if nan not in ("fail", "null"):
+        raise PipelineError(f'nan={nan!r} must be "fail" or "null"')
+    strict = nan == "fail"
 
     def to_json(value: Any) -> bytes:
         try:

@@ -24,7 +24,7 @@ def api(
     method: Method = "GET",
     answer: Where = ".",
     missing: Missing = "fail",
-    nan: Nan = "error",
+    nan: Nan = "fail",
     **options: Unpack[LookupOptions],
 ) -> Step:
     """Make a request for each row, and add the typed `columns` of its answer. Order is kept.
@@ -55,7 +55,7 @@ def api_batch(
     field: str | None = "rows",
     answers: Where | None = None,
     key_field: str | None = None,
-    nan: Nan = "error",
+    nan: Nan = "fail",
     **options: Unpack[LookupOptions],
 ) -> Step:
     """Post up to `batch_size` rows at a time as `{field: [...]}`, and add the typed `columns`.

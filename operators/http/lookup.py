@@ -24,7 +24,7 @@ from sp.operators.options import check_choice, names_of, whole
 from sp.pipeline import Schema
 from sp.protocols import Step
 
-OnFailure = Literal["stop", "keep"]
+OnFailure = Literal["fail", "keep"]
 #: So many times `concurrency` requests may wait behind a slow one, with their answers.
 _AHEAD = 4
 
@@ -70,7 +70,7 @@ class Lookup(Step):
         self.subject = self.settings.subject
         optional = names_of(options.get("optional"), "optional")
         self._columns = Columns(columns, options.get("paths", {}), optional)
-        self._effect, self._on_failure = options.get("effect"), options.get("on_failure", "stop")
+        self._effect, self._on_failure = options.get("effect"), options.get("on_failure", "fail")
         check_choice(self._effect, "effect", Literal[Effect, None])
         check_choice(self._on_failure, "on_failure", OnFailure)
         self.stateful = self._effect != "calculates"

@@ -44,7 +44,7 @@ class Settings:
         #: The address as it may be shown.
         self.subject = f"{self.connection}:{address.shown}" if self.connection else address.shown
         self.timeout = seconds(options.get("timeout", "30s"), "timeout")
-        self.connect_timeout = seconds(options.get("connect_timeout", "10s"), "connect_timeout")
+        self.connect_timeout = seconds(options.get("connect_timeout", "15s"), "connect_timeout")
         self.max_wait = seconds(options.get("max_wait", "1h"), "max_wait")
         self.retries = whole(options.get("retries", 8), "retries", 0)
         self.max_size = byte_count(options.get("max_size", "32MB"), "max_size")

@@ -51,7 +51,7 @@ def to_http(
     field: str | None = "rows",
     idempotency_key: Names | None = None,
     concurrency: int = 1,
-    nan: Nan = "error",
+    nan: Nan = "fail",
     **options: Unpack[Options],
 ) -> Writer:
     """Send each record as JSON once its checkpoint is committed: at least once, and every try with

@@ -106,9 +106,7 @@ def _with_types(table: pl.DataFrame, types: Schema, errors: Errors) -> pl.DataFr
     )
 
 
-def cast(
-    types: Mapping[Chooser, Any], *, errors: Errors = "raise", name: str | None = None
-) -> Step:
+def cast(types: Mapping[Chooser, Any], *, errors: Errors = "fail", name: str | None = None) -> Step:
     """Give columns other Python or Polars types. The first key that chooses a column wins.
 
     A row with a value that the type would change fails, or with `errors="null"` gets a null.
@@ -129,7 +127,7 @@ def schema(
     *,
     input_type: Literal["table", "arrays"] = "table",
     parse: bool = True,
-    errors: Errors = "raise",
+    errors: Errors = "fail",
     name: str | None = None,
 ) -> Step:
     """Give exactly these columns: a dict of types, or those of a table.

@@ -10,7 +10,7 @@ from sp.operators.formats.columns import declared_types, is_present, parse_decla
 from sp.operators.table.columnwise import evaluated
 
 #: What becomes of a value that does not fit: its row fails, or it is null.
-Errors = Literal["raise", "null"]
+Errors = Literal["fail", "null"]
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
 _MOMENTS = (pl.Date, pl.Datetime)
 _USUAL: dict[Any, pl.DataType] = {
@@ -33,11 +33,11 @@ def column_type(name: str, given: Any) -> pl.DataType:
     return declared_types({name: given})[name]
 
 
-def converted(values: pl.Series, dtype: pl.DataType, errors: Errors = "raise") -> pl.Series:
+def converted(values: pl.Series, dtype: pl.DataType, errors: Errors = "fail") -> pl.Series:
     if values.dtype == dtype:
         return values
     result = evaluated(values, lambda column: _as(column, values.dtype, dtype))
-    if errors == "raise":
+    if errors == "fail":
         check_none_lost(values, result)
     return result
 

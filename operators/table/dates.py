@@ -54,7 +54,7 @@ class ParseDates(ColumnStep):
         else:
             text = values.cast(pl.String) if values.dtype.is_integer() else as_text(values)
             result = evaluated(text.str.strip_chars(), self._read)
-        if self._errors == "raise":
+        if self._errors == "fail":
             check_none_lost(values, result, self._why)
         return result
 
@@ -103,7 +103,7 @@ class ParseNumbers(ColumnStep):
             ticks = converted(exact * scale, pl.Int64(), "null")
         if self._unit != "ns":
             ticks = evaluated(ticks, lambda tick: pl.when(tick.is_between(*_YEARS)).then(tick))
-        if self._errors == "raise":
+        if self._errors == "fail":
             check_none_lost(values, ticks, f"is not a time in {self._unit} since 1970")
         return ticks.cast(self._dtype)
 
@@ -133,7 +133,7 @@ def parse_dates(
     *,
     unit: Unit | None = None,
     timezone: str | None = None,
-    errors: Errors = "raise",
+    errors: Errors = "fail",
     name: str | None = None,
 ) -> Step:
     """Read text as times: ISO 8601, or the first `strptime` format that fits. Nothing is guessed.

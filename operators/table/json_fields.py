@@ -77,7 +77,7 @@ class JsonFields(ColumnStep):
         return None
 
     def _misfit(self, why: str) -> None:
-        if self._errors == "raise":
+        if self._errors == "fail":
             raise DataError(why) from None
 
 
@@ -112,7 +112,7 @@ def _field(name: str, given: Any) -> _Field:
 
 
 def json_fields(
-    column: str, fields: Mapping[str, Any], *, errors: Errors = "raise", name: str | None = None
+    column: str, fields: Mapping[str, Any], *, errors: Errors = "fail", name: str | None = None
 ) -> Step:
     """Add columns from one that holds JSON text or nested values.
 

@@ -21,9 +21,9 @@ _connection_flag = flag("--connection", metavar="NAME", help="The connection tha
 @click.command()
 @click.argument("target")
 @folders.folder_flag
-@flag("--overwrite", of="backup", is_flag=True, help="Replace a file of that name.")
+@flag("--replace", of="backup", is_flag=True, help="Replace a file of that name.")
 @_connection_flag
-def backup(target: str, checkpoint: Path, overwrite: bool, connection: str | None) -> None:
+def backup(target: str, checkpoint: Path, replace: bool, connection: str | None) -> None:
     """Copy the last checkpoint, its journal and its unpublished output to the tar file TARGET.
 
     The run may be live. TARGET may be a URL, or - for standard output.
@@ -32,7 +32,7 @@ def backup(target: str, checkpoint: Path, overwrite: bool, connection: str | Non
 
     with (
         folders.reading(checkpoint) as saved,
-        folders.writing(target, overwrite, connection) as file,
+        folders.writing(target, replace, connection) as file,
     ):
         if file.isatty():
             raise click.UsageError("a backup cannot go to a terminal")

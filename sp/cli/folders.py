@@ -91,14 +91,14 @@ def reading(folder: Path) -> Iterator["Saved"]:
 
 
 @contextmanager
-def writing(target: str, overwrite: bool, connection: str | None = None) -> Iterator[BinaryIO]:
+def writing(target: str, replace: bool, connection: str | None = None) -> Iterator[BinaryIO]:
     """Standard output for `-`. A file is its owner's alone, and appears only once it is whole."""
     from sp.stores import Address, is_url
 
     if is_url(target) or connection:
         from sp.cli import objects
 
-        with objects.writing(Address(target, None, connection), overwrite) as file:
+        with objects.writing(Address(target, None, connection), replace) as file:
             yield file
         return
     if target == "-":
@@ -106,8 +106,8 @@ def writing(target: str, overwrite: bool, connection: str | None = None) -> Iter
         sys.stdout.buffer.flush()
         return
     path = Path(target).resolve()
-    if path.exists() and not (overwrite and path.is_file()):
-        advice = "--overwrite replaces it" if path.is_file() else "it is not a file"
+    if path.exists() and not (replace and path.is_file()):
+        advice = "--replace replaces it" if path.is_file() else "it is not a file"
         raise click.ClickException(f"{target} exists, and {advice}")
     if not path.parent.is_dir():
         raise click.ClickException(f"there is no folder {path.parent}")

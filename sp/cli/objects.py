@@ -14,18 +14,18 @@ from sp.stores.uploads.base import BLOCK
 
 
 @contextmanager
-def writing(address: Address, overwrite: bool) -> Iterator[BinaryIO]:
+def writing(address: Address, replace: bool) -> Iterator[BinaryIO]:
     """A temporary file, which is uploaded if all goes well."""
     store, key = location = address.locate()
     if not key or key.endswith("/"):
         raise click.ClickException(f"{location.name} is a folder; give the name of a file")
     with closing(uploads_to(store)) as uploads, tempfile.TemporaryFile() as file:
-        if not overwrite and uploads.find(key):
-            raise click.ClickException(f"{location.name} exists, and --overwrite replaces it")
+        if not replace and uploads.find(key):
+            raise click.ClickException(f"{location.name} exists, and --replace replaces it")
         yield file
         file.flush()
         uploads.tidy(key, key.__eq__)
-        uploads.put(key, Source.within(file), replace=overwrite, private=True)
+        uploads.put(key, Source.within(file), replace=replace, private=True)
 
 
 @contextmanager

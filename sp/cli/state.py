@@ -128,7 +128,7 @@ def _find(slots: StoredSlots, text: str | None) -> bytes | None:
 @folders.folder_flag
 @_scope_flag
 @flag("--csv", "as_csv", is_flag=True, help="Write CSV, as for a TARGET that ends in .csv.")
-@flag("--overwrite", of="export", is_flag=True, help="Replace a file of that name.")
+@flag("--replace", of="export", is_flag=True, help="Replace a file of that name.")
 @folders.unpickle_flag
 def export(step: str, target: str, checkpoint: Path, scope: str | None, **given: bool) -> None:
     """Write all that STEP holds as JSON Lines, to the file TARGET or standard output."""
@@ -140,7 +140,7 @@ def export(step: str, target: str, checkpoint: Path, scope: str | None, **given:
             lines = _csv_lines(columns, rows)
         else:
             lines = (shown.as_json(dict(zip(columns, row, strict=True))) for row in rows)
-        with folders.writing(target, given["overwrite"]) as file:
+        with folders.writing(target, given["replace"]) as file:
             safe = map(shown.printable, lines) if file.isatty() else lines
             file.writelines(f"{line}\n".encode() for line in safe)
 

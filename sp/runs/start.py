@@ -17,7 +17,6 @@ from sp.engine.forking import settled
 from sp.engine.options import OnError, Options, Test
 from sp.engine.pushdown import push_down
 from sp.engine.threads import refuse_inside_step
-from sp.suggestions import refuse_unknown
 from sp.errors import CheckpointError, PipelineError, RunError
 from sp.params import describing
 from sp.pipeline import Chainable
@@ -27,6 +26,7 @@ from sp.runs.scheduled import Routine
 from sp.runs.signals import stopping_on_signals
 from sp.storage.disk import refuse_url
 from sp.storage.folder import Folder, Scratch
+from sp.suggestions import refuse_unknown
 
 if TYPE_CHECKING:
     from sp.stores import Address

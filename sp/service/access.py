@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import hmac
-import ipaddress
 from dataclasses import dataclass, field
 
 from sp.errors import PipelineError
@@ -31,12 +29,3 @@ def checked_token(token: str | None) -> bytes | None:
     if not (token.isascii() and token.isprintable()):
         raise PipelineError("the token must be printable ASCII, since it travels in a header")
     return token.encode()
-
-
-@functools.lru_cache(64)
-def is_loopback(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host.lower() == "localhost"
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback

@@ -3,7 +3,8 @@
 import functools
 from collections.abc import Mapping
 
-from sp.service.access import Access, is_loopback
+from sp.secrecy import is_loopback
+from sp.service.access import Access
 from sp.service.exchange import Message, Refusal
 
 _OF_A_PROXY = frozenset({b"forwarded", b"x-forwarded-for", b"x-real-ip"})

@@ -9,7 +9,8 @@ from importlib.util import find_spec
 
 from sp.errors import ConnectorError, PipelineError
 from sp.runs import registry
-from sp.service.access import Access, is_loopback
+from sp.secrecy import is_loopback
+from sp.service.access import Access
 
 log = logging.getLogger("sp")
 #: Serves a listening socket until the event is set.

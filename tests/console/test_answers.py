@@ -92,6 +92,8 @@ def test_no_option_shows_a_secret():
         sp.write.to_process(f":127.0.0.1:1:ann:{SECRET}", "trades"),
         sp.tool(["load", "--password", SECRET], env={"OWN": SECRET}),
     ]
+    query = sp.read.from_database("sqlite:///a.db", query="SELECT :a", values={"a": "only-here"})
+    assert query.given["values"] == "a: ***"
     vertices = graph.build([source | end for end in ends])
     shown = drawing(outline_of(vertices), vertices)["nodes"]
     assert "hunter2" not in json.dumps(shown)

@@ -27,8 +27,8 @@ def test_parameters_stay_values(db):
         SELECT id, ':x' AS c FROM kept
         WHERE s = :s OR id IN :ids OR s = :s ORDER BY kept.id DESC; -- :no"""
 
-    def ids(**params):
-        return db.reader(query=query, params=params).fetch()["id"].to_list()
+    def ids(**values):
+        return db.reader(query=query, values=values).fetch()["id"].to_list()
 
     assert ids(s="5%", ids=[1, 3]) == [3, 2, 1]
     assert ids(s="' OR 1=1 --", ids=[7]) == ids(s="\\' OR 1=1 -- ", ids=[7]) == []
@@ -37,8 +37,8 @@ def test_parameters_stay_values(db):
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
-        ({"query": "SELECT :a"}, "has :a, which params= lacks"),
-        ({"query": "SELECT ':a'", "params": {"a": 1}}, "has no :a outside quotes"),
+        ({"query": "SELECT :a"}, "has :a, which values= lacks"),
+        ({"query": "SELECT ':a'", "values": {"a": 1}}, "has no :a outside quotes"),
         ({"query": "DELETE FROM t"}, "one SELECT"),
         ({"query": "SELECT 1; DELETE FROM t"}, "one SELECT"),
         ({"query": "SELECT 1) AS q, (SELECT 2"}, "bracket"),
@@ -143,7 +143,7 @@ def test_a_parameter_means_what_the_same_value_does_in_a_row(db):
 
     def ids(condition, given):
         query = f"SELECT id FROM t WHERE {condition}"
-        return db.reader(query=query, params={"p": given}).fetch()["id"].to_list()
+        return db.reader(query=query, values={"p": given}).fetch()["id"].to_list()
 
     row = table.row(0, named=True)
     row["zoned"] = row["zoned"].astimezone(ZoneInfo("Asia/Tokyo"))

@@ -60,7 +60,7 @@ def test_modes_markers_and_bookmarks(db):
     assert db.rows() == [(1, 1), (2, 2), (3, 2), (4, 1)]
     assert sorted(db.new_rows(bookmark="n")) == [(2, 2), (3, 2), (4, 1)]
     query = "SELECT id FROM t WHERE n = :n ORDER BY t.id DESC"
-    assert db.reader(query=query, params={"n": 1}).fetch().equals(pl.DataFrame({"id": [4, 1]}))
+    assert db.reader(query=query, values={"n": 1}).fetch().equals(pl.DataFrame({"id": [4, 1]}))
 
 
 def test_a_failed_replace_leaves_the_old_rows(db):

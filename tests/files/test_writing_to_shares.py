@@ -45,7 +45,7 @@ def test_writers_and_backups_do_without(options):
             **options,
         )
         if options:
-            command("backup", "state.tar", "--overwrite")
+            command("backup", "state.tar", "--replace")
         shutil.rmtree("state", ignore_errors=True)
     assert Path("old.csv").read_text() == Path("n-00000001.csv").read_text() == "n\n1\n"
     assert Path("new.jsonl").read_text() == '{"n":1}\n'

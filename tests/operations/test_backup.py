@@ -92,7 +92,7 @@ def test_backups_beside_a_run_that_flushes_its_store_are_whole_and_lose_no_publi
             for wanted in (1, 25, 50, 75):
                 while int(process.stdout.readline()) < wanted:
                     pass
-                command("backup", "backup.tar", "--overwrite")
+                command("backup", "backup.tar", "--replace")
                 command("restore", "backup.tar", "--checkpoint", "copy", "--replace")
                 with start(keeper(), checkpoint="copy"):
                     (turn,) = {slot("keep", key)[0] for key in range(20)}
@@ -145,7 +145,7 @@ def test_a_damaged_folder_does_not_replace_a_good_backup():
     good = Path("backup.tar").read_bytes()
     for table in Path("state/sp-state").glob("*.sst"):
         table.write_bytes(b"\xff" * 20 + table.read_bytes()[20:])
-    assert "damaged" in command("backup", "backup.tar", "--overwrite", status=1).stderr
+    assert "damaged" in command("backup", "backup.tar", "--replace", status=1).stderr
     assert (Path("backup.tar").read_bytes(), sorted(os.listdir())) == (
         good,
         ["backup.tar", "state"],

@@ -133,8 +133,8 @@ def test_duckdb_reads_an_export_of_sheets_and_entries():
     totals = duckdb.sql("SELECT count(*), count(DISTINCT key), sum(value) FROM 'out.jsonl'")
     assert totals.fetchall() == [(6000, 6000, 50 + 2 * 5950)]
     assert Path("out.jsonl").stat().st_mode & 0o077 == 0
-    assert "--overwrite" in command("state", "export", "keep", "out.jsonl", status=1).stderr
-    command("state", "export", "keep", "out.jsonl", "--overwrite")
+    assert "--replace" in command("state", "export", "keep", "out.jsonl", status=1).stderr
+    command("state", "export", "keep", "out.jsonl", "--replace")
 
 
 def test_an_export_streams_and_ends_quietly_with_its_pipe():
@@ -202,5 +202,5 @@ def test_every_flag_has_a_variable():
     options = [each for each in options if each.name != "help"]
     assert len(options) > 30
     assert all(str(option.envvar).startswith("SP_") for option in options)
-    destructive = [each.envvar for each in options if each.name in ("replace", "overwrite")]
+    destructive = [each.envvar for each in options if each.name == "replace"]
     assert len(set(destructive)) == len(destructive) >= 4

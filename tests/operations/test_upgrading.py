@@ -289,7 +289,7 @@ def test_idempotency_keys_survive_a_restore_and_follow_a_renamed_callback():
         pipeline = readers | sp.write.to_variable("out")
         with sp.run(pipeline, checkpoint="state", upgrades=upgrades) as run:
             asyncio.run(ask())
-            command("backup", "backup.tar", "--overwrite")  # The key is still in the journal.
+            command("backup", "backup.tar", "--replace")  # The key is still in the journal.
         command("restore", "backup.tar", "--replace")
         with sp.run(pipeline, checkpoint="state", upgrades=upgrades) as run:
             asyncio.run(ask())

@@ -160,7 +160,7 @@ def test_each_day_may_have_its_own_output_and_its_own_table(scheduled):
     for number, day in enumerate((1, 2, 1)):
         sql(f"INSERT INTO orders VALUES ({number})")
         Path(f"rates{day}.csv").write_text("n,rate\n" + "".join(f"{n},{day}\n" for n in range(3)))
-        days = read.from_database(URL, query="SELECT n, :d AS day FROM orders", params={"d": day})
+        days = read.from_database(URL, query="SELECT n, :d AS day FROM orders", values={"d": day})
         scheduled(
             read.from_database(URL, table="orders", bookmark="n")
             | sp.table.join(read.from_csv(f"rates{day}.csv"), on="n")

@@ -29,8 +29,8 @@ def test_the_commands_take_a_tar_or_a_kept_backup_by_url(remote):
     with start(keeper(), backup="kept", backup_connection="safe") as run:
         run.publish("in", [("a", large)])
     command("backup", remote.url("b.tar"), "--connection", "safe")
-    assert "--overwrite" in command("backup", "b.tar", "--connection", "safe", status=1).stderr
-    command("backup", "b.tar", "--connection", "safe", "--overwrite")
+    assert "--replace" in command("backup", "b.tar", "--connection", "safe", status=1).stderr
+    command("backup", "b.tar", "--connection", "safe", "--replace")
     for source in ("b.tar", "kept"):
         shutil.rmtree("state")
         command("restore", source, "--connection", "safe")

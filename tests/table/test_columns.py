@@ -119,7 +119,7 @@ def test_a_reader_may_skip_columns_only_if_they_are_chosen_by_name():
         (lambda: st.rename({"a": 1}), "dict of old names"),
         (lambda: st.describe(), "sp.table.profile"),
         (lambda: st.cast({"a": "int"}), "not a dict of column types"),
-        (lambda: st.cast({"a": int}, errors="coerce"), "'raise', 'null'"),
+        (lambda: st.cast({"a": int}, errors="coerce"), "'fail', 'null'"),
         (lambda: st.cleanse(remove="digit"), "'digits'"),
         (lambda: st.replace({None: 1}), "sp.table.fill"),
         (lambda: st.replace({"a": {1: 2}}), "in one column"),

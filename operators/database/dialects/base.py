@@ -149,7 +149,7 @@ class Database(Session):
     # Reading.
 
     def bound(self, given: Any) -> Sql:
-        """One of a query's `params`. A list is for `IN :name`."""
+        """One of a query's `values`. A list is for `IN :name`."""
         if isinstance(given, list):
             return Sql(f"({', '.join(SLOT * len(given))})", list(map(self.argument, given)))
         return value(self.argument(given))

@@ -29,7 +29,7 @@ class Query(NamedTuple):
     has_limit: bool
 
 
-def parse(text: str, params: Mapping[str, Sql], grammar: str) -> Query:
+def parse(text: str, values: Mapping[str, Sql], grammar: str) -> Query:
     tokens = _tokens(text, grammar)
     outer, end = list(_outermost(tokens)), tokens[-1].end + 1
     slots = {
@@ -37,14 +37,14 @@ def parse(text: str, params: Mapping[str, Sql], grammar: str) -> Query:
         for token in tokens
         if token.token_type == TokenType.COLON and (match := _PARAMETER.match(text, token.start))
     }
-    _check_names({match[1] for match in slots.values()}, params)
+    _check_names({match[1] for match in slots.values()}, values)
 
     def piece(start: int, stop: int) -> Sql:
         sql = Sql()
         for at, match in slots.items():
             if start <= at < stop:
                 # The space keeps a minus before a negative number from starting a comment.
-                sql, start = sql + text[start:at] + " " + params[match[1]], match.end()
+                sql, start = sql + text[start:at] + " " + values[match[1]], match.end()
         return sql + text[start:stop]
 
     def first(kinds: set[TokenType], after: int = 0) -> int:
@@ -91,8 +91,8 @@ def _outermost(tokens: list[Token]) -> Iterator[Token]:
         raise PipelineError("query= has a bracket that is not matched")
 
 
-def _check_names(used: set[str], params: Mapping[str, Sql]) -> None:
-    for name in sorted(used - params.keys()):
-        raise PipelineError(f"the query has :{name}, which params= lacks{nearest(name, params)}")
-    for name in sorted(params.keys() - used):
-        raise PipelineError(f"params= has {name!r}, but the query has no :{name} outside quotes")
+def _check_names(used: set[str], values: Mapping[str, Sql]) -> None:
+    for name in sorted(used - values.keys()):
+        raise PipelineError(f"the query has :{name}, which values= lacks{nearest(name, values)}")
+    for name in sorted(values.keys() - used):
+        raise PipelineError(f"values= has {name!r}, but the query has no :{name} outside quotes")

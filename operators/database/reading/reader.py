@@ -29,7 +29,7 @@ def from_database(
     *,
     table: str | None = None,
     query: str | None = None,
-    params: Mapping[str, Any] | None = None,
+    values: Mapping[str, Any] | None = None,
     bookmark: str | None = None,
     key: str | Sequence[str] | None = None,
     poll: Duration | None = None,
@@ -40,7 +40,7 @@ def from_database(
     connect_timeout: Duration = "15s",
     name: str | None = None,
 ) -> Reader:
-    """Read a table, or a query with `:name` for each of `params`, as tables.
+    """Read a table, or a query with `:name` for each of `values`, as tables.
 
     With `bookmark`, a column that grows, a run with a checkpoint folder reads only what is new, and
     `poll` looks again at that interval for ever. `key` tells apart the rows that share a value, and
@@ -50,13 +50,13 @@ def from_database(
     >>> rows = sp.read.from_iterable([{"id": 1}, {"id": 2}])
     >>> run = sp.run(rows | sp.write.to_database("sqlite:///shop.db", table="orders"))
     >>> query = "SELECT id FROM orders WHERE id > :least"
-    >>> sp.read.from_database("sqlite:///shop.db", query=query, params={"least": 1}).fetch().rows()
+    >>> sp.read.from_database("sqlite:///shop.db", query=query, values={"least": 1}).fetch().rows()
     [(2,)]
     """
     if (table is None) == (query is None) or not isinstance(query, str | None):
         raise PipelineError("from_database needs either table= or query=, as text")
-    if params is not None and (query is None or not isinstance(params, Mapping)):
-        raise PipelineError("params= is a dict with a value for each :name in query=")
+    if values is not None and (query is None or not isinstance(values, Mapping)):
+        raise PipelineError("values= is a dict with a value for each :name in query=")
     check_batch_size(batch_size)
     check_choice(on_data_loss, "on_data_loss", OnDataLoss)
     if bookmark is None and (key, poll, settle) != (None, None, None):
@@ -67,8 +67,8 @@ def from_database(
         raise PipelineError(f"bookmark={bookmark!r} must be the name of one column")
     reader = DatabaseReader(name=name)
     reader.address, reader.batch_size = Address(url, connection, connect_timeout), batch_size
-    params = {name: plain_parameter(name, given) for name, given in (params or {}).items()}
-    reader.wanted = Wanted(None if table is None else TableName.parse(table), query, params)
+    values = {name: plain_parameter(name, given) for name, given in (values or {}).items()}
+    reader.wanted = Wanted(None if table is None else TableName.parse(table), query, values)
     reader.subject, reader.bounded = table or f"query {_digest(query)[:8]}", poll is None
     if bookmark is not None:
         waits = _seconds(settle, "settle"), _seconds(poll, "poll")
@@ -92,14 +92,14 @@ class DatabaseReader(Reader):
         return "bookmark" if self.bookmark else "unseen"
 
     def shape(self) -> Mapping[str, Any]:
-        table, query, params = self.wanted
+        table, query, values = self.wanted
         if self.bookmark:
             return {
                 "table": table and str(table),
                 "bookmark": self.bookmark.name,
                 "key": [*self.bookmark.key],
             }
-        return {"table": table and str(table), "query": _digest((query, sorted(params.items())))}
+        return {"table": table and str(table), "query": _digest((query, sorted(values.items())))}
 
     def glance(self) -> Schema:
         with closing(self.address.database(read_only=True)) as db, db.session():

@@ -19,7 +19,7 @@ class Wanted(NamedTuple):
 
     table: TableName | None
     query: str | None
-    params: Mapping[str, Any]
+    values: Mapping[str, Any]
 
 
 class Source:
@@ -32,7 +32,7 @@ class Source:
         self.key: list[Column] = []
         if wanted.table is None:
             self.shown = "the query"
-            self._from = "(" + self._subquery(str(wanted.query), wanted.params) + "\n) AS q"
+            self._from = "(" + self._subquery(str(wanted.query), wanted.values) + "\n) AS q"
         else:
             self.shown = f"the table {wanted.table}"
             self._from = Sql(f"{db.qualified(wanted.table)} AS q")

@@ -44,7 +44,7 @@ def staged(value: Any, name: str, folder: Path, format: Format | None) -> list[P
 
 def _write(value: Any, path: Path, format: Format) -> None:
     if format == "json":
-        path.write_bytes(lines_encoder("error")(batches.records(value)))
+        path.write_bytes(lines_encoder()(batches.records(value)))
     elif format == "lines":
         with path.open("w", encoding="utf-8") as file:
             for line in batches.records(value):
