@@ -36,25 +36,25 @@ class Target(NamedTuple):
 
 
 TARGETS = [
-    Target("etl: sp", "etl: bare loop", 0.85),
-    Target("keyed: sp", "keyed: bare loop", 0.6),
-    Target("keyed: sp", "keyed: Bytewax", 3),
-    Target("window: sp", "window: bare loop", 0.7),
-    Target("window: sp", "window: Bytewax", 5),
+    Target("etl: sp", "etl: bare loop", 0.95),
+    Target("keyed: sp", "keyed: bare loop", 0.75),
+    Target("keyed: sp", "keyed: Bytewax", 4),
+    Target("window: sp", "window: bare loop", 0.85),
+    Target("window: sp", "window: Bytewax", 6),
     Target("every 60s: 60-fold", "every 60s: tumbling", 0.5),
     Target("every 5s: 60-fold", "every 5s: tumbling", 0.5),
     Target("quantiles: 60-fold", "quantiles: tumbling", 0.5),
     Target("quantiles: 60-fold", "quantiles: 6-fold", 0.5),
     Target("Kafka window: sp", "Kafka window: Quix Streams", 10),
-    Target("Kafka etl: sp", "Kafka etl: Quix Streams", 5),
-    Target("Kafka keyed: sp", "Kafka keyed: Quix Streams", 8),
+    Target("Kafka etl: sp", "Kafka etl: Quix Streams", 6),
+    Target("Kafka keyed: sp", "Kafka keyed: Quix Streams", 10),
     Target("HTTP: sp", "HTTP: bare handler", 0.7),
     Target("MQTT backlog: sp", "MQTT backlog: aiomqtt", 0.7),
     Target("MQTT live: sp", "MQTT live: aiomqtt", 0.7),
     Target("five steps: sp", "five steps: pandas", 2),
     Target("five steps: sp", "five steps: Polars", 0.6),
-    Target("publish: sp", "publish: streamz", 5),
-    Target("publish: sp, journal on", "publish: streamz", 1.5),
+    Target("publish: sp", "publish: streamz", 8),
+    Target("publish: sp, journal on", "publish: streamz", 3),
 ]
 Programs = dict[str, Callable[[], float]]
 

@@ -199,7 +199,9 @@ def test_every_flag_has_a_variable():
             yield from flags(each) if isinstance(each, click.Group) else each.params
 
     options = [each for each in flags(main) if isinstance(each, click.Option)]
-    options = [each for each in options if each.name != "help"]
+    # `sp schedule` hands on the flags of `sp run`, which reads their variables itself.
+    of_run = {f"run_{each.name}": each for each in main.get_command(None, "run").params}
+    options = {of_run.get(each.name, each) for each in options if each.name != "help"}
     assert len(options) > 30
     assert all(str(option.envvar).startswith("SP_") for option in options)
     destructive = [each.envvar for each in options if each.name == "replace"]
