@@ -12,9 +12,9 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any, Unpack, get_args, get_origin
 
+from sp import keywords
 from sp.pipeline import Chainable
 from sp.secrecy import public_url, remember, scrubbed
-from sp.suggestions import refuse_unknown
 from sp.terminal import cut
 
 #: Names of options, and of keys inside them, whose values are secrets.
@@ -27,12 +27,12 @@ _MASK, _MOST_ITEMS, _DEEPEST, _LONGEST = "***", 30, 3, 2000
 
 
 def recorded(factory: Callable[..., Any], public_name: str) -> Callable[..., Any]:
-    """A function that makes operators. It now refuses unknown options, and fills in `given`."""
+    """A function that makes operators. It now checks its keywords, and fills in `given`."""
 
     @functools.wraps(factory)
     def make(*arguments: Any, **options: Any) -> Any:
         if known is not None:
-            refuse_unknown(public_name, options, known)
+            keywords.check(public_name, options, known)
         made = factory(*arguments, **options)
         if isinstance(made, Chainable):
             given = dict(_shown({**dict(zip(names, arguments, strict=False)), **options}))
@@ -48,18 +48,18 @@ def recorded(factory: Callable[..., Any], public_name: str) -> Callable[..., Any
     return make
 
 
-def _options_of(factory: Callable[..., Any]) -> list[str] | None:
+def _options_of(factory: Callable[..., Any]) -> dict[str, Any] | None:
     """Its keywords, with those of `**options: Unpack[...]`. `None` if it takes any."""
-    known = []
+    known: dict[str, Any] = {}
     for each in inspect.signature(factory).parameters.values():
         if each.kind is each.VAR_KEYWORD:
             hint = each.annotation
             hint = eval(hint, factory.__globals__) if isinstance(hint, str) else hint
             if get_origin(hint) is not Unpack:
                 return None
-            known += get_args(hint)[0].__annotations__
+            known |= get_args(hint)[0].__annotations__
         elif each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
-            known.append(each.name)
+            known[each.name] = each.annotation
     return known
 
 

@@ -131,6 +131,8 @@ def find_step(op: OpOrName, key: Hashable = ABSENT) -> tuple[Op, bool]:
         if op.engine.members > 1 and op.engine.busy and key is not ABSENT:
             op.engine.refuse_foreign(op.node.name, key)
         return op, op.engine.busy
+    if op is None:
+        raise StateError("all state belongs to a step: give its op, or its name")
     name = op if isinstance(op, str) else op["name"]
     inside = threads.inside() or awaited_by.get()
     if not isinstance(op, str) and "run" in op:

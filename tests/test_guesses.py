@@ -50,6 +50,12 @@ def test_a_wrong_name(space, guess, advice):
         (lambda: sp.read.from_csv("a.csv", sep=";"), "did you mean 'delimiter'"),
         (lambda: sp.table.sort("a", reverse=True), "it has by, descending, nulls, name"),
         (lambda: sp.run(rows | sp.write.to_caller(), checkpoints="x"), "did you mean 'checkpoint'"),
+        (lambda: sp.table.fill(value={"a": 0}), "as sp.table.fill({'a': 0})"),
+        (lambda: sp.decode.csv(header="none"), "must be one of True, False, 'always'"),
+        (lambda: sp.encode.csv(header="none"), "must be one of True, False, 'always'"),
+        (lambda: sp.read.from_csv("a.csv", header="none"), "header='none' must be True or False"),
+        (lambda: sp.window.tumbling("1m", "t", sort="no"), "must be True or False"),
+        (lambda: sp.run(rows | sp.write.to_caller(), fresh="false"), "must be True or False"),
         (lambda: sp.where("a > 1"), "sp.filter('a > 1')"),
     ],
 )
@@ -91,3 +97,8 @@ def test_the_log_gives_a_dead_letter_no_number_to_mistake_for_that_of_the_list(c
     first, second = caplog.messages
     assert first.startswith("dead letter from each(int) at ")
     assert "(2 from this step so far)" in second
+
+
+def test_there_is_no_state_without_a_step():
+    with pytest.raises(sp.StateError, match="belongs to a step"):
+        sp.state.get(None)

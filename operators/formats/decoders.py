@@ -13,6 +13,7 @@ from sp.operators.formats.json_framing import JsonFraming, Layout
 from sp.operators.formats.msgpack_framing import MsgpackFraming
 from sp.operators.formats.values import Extra, Failures, JsonValues, MsgpackValues, Values
 from sp.operators.message import Message
+from sp.operators.options import check_choice
 from sp.protocols import Step
 from sp.sharing import Feed, Sharing
 from sp.units import Duration, Size, byte_count, nanoseconds
@@ -80,6 +81,7 @@ def csv(
     payload. Rows wait until the columns that `schema` leaves open are typed: from all rows in a
     bounded run, else from the first `infer_rows`, or those that come within `infer_wait`.
     """
+    check_choice(header, "header", (True, False, "always"))
     from sp.operators.formats.csv_decoder import DecodeCsv
     from sp.operators.formats.csv_tables import CsvTables
 

@@ -11,6 +11,7 @@ from sp.operators.formats.binary.containers import Container
 from sp.operators.formats.csv_text import CsvText
 from sp.operators.formats.records import Nan, encode_each, encoder
 from sp.operators.message import Message
+from sp.operators.options import check_choice
 from sp.protocols import Step
 from sp.sharing import Feed, Sharing
 
@@ -45,6 +46,7 @@ def csv(
 
     The first payload starts with the header line, or with `header="always"` every one does.
     """
+    check_choice(header, "header", (True, False, "always"))
     return EncodeCsv(lambda: CsvText(delimiter, columns, escape_formulas), header, name)
 
 

@@ -123,6 +123,8 @@ def fill(
     keys = names("by=", by)
     if isinstance(columns, int | float):
         raise PipelineError(f"give the value by name: sp.table.fill(value={columns!r})")
+    if isinstance(value, Mapping):
+        raise PipelineError(f"give a value for each column as sp.table.fill({value!r})")
     if [isinstance(columns, Mapping), value is not None, method is not None].count(True) != 1:
         raise PipelineError("sp.table.fill takes one of value=, method= and a dict of values")
     choice = Choice("sp.table.fill", columns)

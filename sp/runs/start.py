@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
-from sp import units
+from sp import keywords, units
 from sp.engine import graph
 from sp.engine.core import Engine
 from sp.engine.forking import settled
@@ -26,7 +26,6 @@ from sp.runs.scheduled import Routine
 from sp.runs.signals import stopping_on_signals
 from sp.storage.disk import refuse_url
 from sp.storage.folder import Folder, Scratch
-from sp.suggestions import refuse_unknown
 
 if TYPE_CHECKING:
     from sp.stores import Address
@@ -216,7 +215,7 @@ def _name_of(given: RunOptions) -> str:
 def _settle_options(
     vertices: list[graph.Vertex], given: RunOptions, launcher: Launcher, routine: Routine
 ) -> Options:
-    refuse_unknown("sp.run", given, RunOptions.__annotations__)
+    keywords.check("sp.run", given, RunOptions.__annotations__)
     name = _name_of(given)
     needs_folder = any(
         not reader.bounded and (reader.external or (reader.callback and launcher.has_ports))
