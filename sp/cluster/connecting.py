@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import site
+import socket
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,7 @@ _ON_LOOPBACK = {
 }
 #: Or workers would give way to every other process.
 _EAGERLY = {"RAY_worker_niceness": "0"}
+_CONTACT_SECONDS = 15
 _QUIETLY = {"logging_level": logging.ERROR}
 #: Ray puts sockets under it, and the path of one may have 103 bytes.
 _LONGEST_TEMPORARY = 20
@@ -54,8 +56,11 @@ def connect(address: str | None) -> bool:
 
 def _join(ray: Any, address: str) -> None:
     try:
+        host, _, port = address.rpartition(":")
+        if host:  # Ray would try a wrong address for a quarter of an hour.
+            socket.create_connection((host.strip("[]"), int(port)), _CONTACT_SECONDS).close()
         ray.init(address, **_QUIETLY)
-    except (ConnectionError, ValueError, RuntimeError) as error:
+    except (OSError, OverflowError, ValueError, RuntimeError) as error:
         raise ConnectorError(f"cannot join the Ray cluster at {address}: {error}") from None
 
 

@@ -146,3 +146,11 @@ def test_sigkill_leaves_no_process(driver):
     dashboard = dashboard_of(driver)
     assert driver.end(SIGKILL) == -SIGKILL
     assert_nothing_is_left(driver, dashboard)
+
+
+def test_an_address_with_no_cluster_is_refused_at_once(nobody, tmp_path):
+    app = script("sp.run(sp.read.from_iterable([1]) | sp.write.to_console())")
+    flags = "--workers", 1, "--ray", nobody
+    with Driver(*flags, script=app, **on_loopback(tmp_path / "home")) as driver:
+        assert driver.end() == 1
+        assert f"cannot join the Ray cluster at {nobody}" in driver.log
