@@ -215,6 +215,10 @@ class Bench:
             )
         return {}
 
+    def workers(self) -> Programs:
+        print(execute(None, "workers.py", self.trades, self.scratch)[0], end="")
+        return {}
+
     def growth(self) -> Programs:
         for rows in (self.rows, 10 * self.rows):
             source, outdir = self.generated(rows), self.scratch / str(rows)
@@ -281,7 +285,7 @@ def compare(programs: Programs, rounds: int) -> None:
 
 def main() -> None:
     suites = ["files", "publish", "windows", "tables", "spilling", "growth", "footprint"]
-    suites += ["http", "mqtt", "kafka", "nexmark", "latency", "recovery"]
+    suites += ["http", "mqtt", "kafka", "nexmark", "latency", "recovery", "workers"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=suites, default=suites)
     parser.add_argument("--rows", type=int, default=1_000_000)
