@@ -25,6 +25,15 @@ def blocks(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_the_examples_of_a_page_run_in_order(page):
     Path("page.py").write_text("\n".join(blocks(page)))
@@ -34,8 +43,21 @@ def test_the_examples_of_a_page_run_in_order(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for name, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", prose(page)):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"\| \[[^]]+\]\(docs/([\w-]+\.md)\) \|", prose(PAGES[0]))
+    assert sorted(listed) == [page.name for page in PAGES[1:]]
+
+
+def test_every_connector_has_its_guarantee():
+    rows = re.findall(r"^\| (.*?) \|", prose(ROOT / "docs/guarantees.md"), re.MULTILINE)
+    listed = set(re.findall(r"`((?:from|to)_\w+)`", " ".join(rows)))
+    assert listed == {*dir(sp.read), *dir(sp.write)} - {"Message"}
 
 
 def test_docstring_examples():
