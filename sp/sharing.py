@@ -41,6 +41,8 @@ class Sharing(NamedTuple):
     keeps_key: bool = False
     #: Whether a row gives one row at most, and `md["places"]` loses the places of the others.
     keeps_places: bool = False
+    #: Whether a function gets each batch whole, so that a window must not come in parts.
+    sees_batches: bool = False
     #: Whether the order of rows matters only to which of them are late.
     is_commutative: bool = False
     #: Whether every worker gets all of the side inputs, and so keeps the same state.

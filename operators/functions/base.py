@@ -32,6 +32,8 @@ class FunctionStep(Step):
     keeps_fields = False
     #: If its function gets a whole batch, the step that does the same for each record.
     for_records: str | None = None
+    #: Whether the function gets a batch, and not a record.
+    sees_batches = True
 
     def __init__(self, function: Function, options: Options) -> None:
         super().__init__(name=options.get("name"))
@@ -85,7 +87,9 @@ class FunctionStep(Step):
 
     def sharing(self, feed: Feed) -> Sharing | str:
         if not self.stateful:
-            return Sharing(is_costly=True, keeps_fields=self.keeps_fields)
+            return Sharing(
+                is_costly=True, keeps_fields=self.keeps_fields, sees_batches=self.sees_batches
+            )
         return Sharing("batch", BATCH_KEY) if feed.is_keyed else "its state has no key"
 
     def open(self, ctx: StepContext) -> None:

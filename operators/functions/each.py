@@ -15,6 +15,7 @@ class RecordStep(FunctionStep):
 
     keeps_order = True
     concurrency = 1
+    sees_batches = False
 
     def results(
         self, data: Any, md: Metadata, then: Function | None = None

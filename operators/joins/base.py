@@ -97,7 +97,10 @@ class Join(KeyedStep):
     def sharing(self, feed: Feed) -> Sharing | str:
         if self.is_outer[RIGHT]:
             return "it keeps one list of the right rows without a match"
-        return super().sharing(feed)
+        found = super().sharing(feed)
+        if isinstance(found, str) or self.right_key in (None, self.key):
+            return found
+        return found._replace(key=None)  # No one name says which order both inputs must keep.
 
     def sample(self, rows: Rows) -> Any:
         """A row of each layout: a side without a row gets nulls for fields seen under any key."""

@@ -25,13 +25,14 @@ class Waiting:
 
     def __init__(self, ctx: StepContext, pickle: bool) -> None:
         self._ctx, self._queue = ctx, ctx.queues("waiting", pickle)
-        self._loaded = False
+        #: With workers, a batch may come while those before it are being let go.
+        self._loaded = self._is_draining = False
 
     def holds(self, data: Any, md: Metadata) -> bool:
         """Keep a left batch for later, if it must wait."""
-        if self._loaded:
+        if self._loaded and not self._is_draining:
             return False
-        if not self._ctx.side_is_bounded(0):
+        if not (self._is_draining or self._ctx.side_is_bounded(0)):
             self._loaded = not self._queue.has(OWN)
             return False
         self._queue.push(OWN, (data, without_offsets(md)))
@@ -39,12 +40,13 @@ class Waiting:
         return True
 
     def on_side_end(self) -> None:
-        self._loaded = True
+        self._loaded, self._is_draining = True, self._queue.has(OWN)
         self._ctx.call_again()
 
     def next(self) -> tuple[Any, Metadata] | None:
         """For `on_resume`: the next batch that waited."""
         waited: tuple[Any, Metadata] | None = self._queue.pop(OWN) if self._loaded else None
+        self._is_draining &= waited is not None
         if waited is not None:
             self._ctx.counts.held -= batches.count(waited[0])
             self._ctx.call_again()

@@ -61,7 +61,9 @@ class Periodic(TimeWindow):
         #: By window, its keys: those that had rows in the window before, and those with new panes.
         self._carried, self._fresh = ctx.queues("carried"), ctx.queues("fresh")
         self.ends = self.clock if self.timing is None else ctx.timers("event time")
-        self.notes.setdefault("closed", ALWAYS)
+        closed, due = self.notes.setdefault("closed", ALWAYS), self.ends.earliest()
+        if due is not None and due <= closed and not self.emits_empty:
+            self.notes["closed"] = due - 1  # The state is that of workers, of which one was behind.
         self._planned = NEVER
 
     def admit(self, rows: Rows, pins: dict[int, Pin], dropped: set[int]) -> None:
@@ -148,6 +150,8 @@ class Periodic(TimeWindow):
     def flush(self) -> None:
         super().flush()
         self._store(*self._recent.windows)
+        if self._has_keys(end := self.notes["closed"]):
+            self.ends.set(OWN, end)  # Other workers may be at other windows: see `open`.
 
     def _emit_full_parts(self, key: Hashable, end: int, size: int) -> None:
         panes = self.panes.own(key, end)

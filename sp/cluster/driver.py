@@ -162,6 +162,7 @@ class Driver(Member):
             rounds.pace(self._own_seconds, self._own_batches)
             self._last_round = time.monotonic()
             self.rounds.play(shared)
+        names = [] if rounds.is_behind else names
         began, self._own_batches = time.monotonic(), 0
         most, workers = rounds.quota * (self.members - 1), self.members - 1
         batches = next(

@@ -63,6 +63,8 @@ class Report(NamedTuple):
     news: News
     #: Whether it has rows for anyone, itself too.
     has_sent: bool
+    #: Whether it has left work for the next round.
+    is_behind: bool
     changed: bool
     #: The most batches that a reader gave, and the round's length.
     batches: int

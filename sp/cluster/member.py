@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, cast
 
 from sp import batches
+from sp.clock import ALWAYS
 from sp.cluster import nodes, parcels, routes
 from sp.cluster.homes import Homes
 from sp.cluster.news import Board, News, Seen, Standing, changes, distances
@@ -15,6 +16,7 @@ from sp.cluster.nodes import SharedStep
 from sp.cluster.parcels import EVERYONE, Depot, Outbox
 from sp.cluster.placement import Spot
 from sp.context import Emit, Metadata
+from sp.engine import graph
 from sp.engine.core import Engine
 from sp.engine.failures import Halt
 from sp.engine.graph import Vertex
@@ -62,7 +64,22 @@ class Member(Engine):
         sources = [vertex for vertex in self.vertices if not vertex.inputs]
         #: No row, and no news that a step waits for, takes more rounds than this.
         self.depth = 2 + max(max(self._distances_from(each).values()) for each in sources) + 1
+        #: The steps whose copy of a table is not complete.
+        self._loading = [
+            step
+            for step in self.steps
+            if self.spots[step.name].is_copied and step.side_is_bounded(0)
+        ]
+        self.depth += bool(self._loading)
         self.board = Board(self.depth)
+        self._pause_for_tables()
+
+    def _pause_for_tables(self) -> None:
+        """What the last start left undone would reach the workers early, and wait out of order."""
+        paused = graph.before(step.vertex.inputs[0][0] for step in self._loading)
+        for step in self.steps:
+            step.is_paused = step.vertex in paused
+        self.attention, self.due = True, ALWAYS
 
     def _make_routes(self) -> Iterator[routes.Route]:
         for name, node in self.nodes.items():
@@ -140,6 +157,9 @@ class Member(Engine):
 
     def take_parcels(self) -> dict[int, list[Any]]:
         """End this member's round."""
+        if any(0 in step.ended_sides for step in self._loading):
+            self._loading = [step for step in self._loading if 0 not in step.ended_sides]
+            self._pause_for_tables()
         for route in self.routes.values():
             route.before_report()
         return self.outbox.take()

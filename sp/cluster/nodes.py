@@ -41,6 +41,11 @@ class SharedStep(StepNode):
         if isinstance(route := self.engine.routes.get((self.name, 0)), ThroughFront):
             self.front = self.operator.front(Teammates(route))
 
+    @property
+    def held(self) -> int:
+        """Only the driver's sum means anything, since a worker counts from its own start."""
+        return super().held if self.engine.member == DRIVER else 0
+
     def advance(self, time: int) -> None:
         self.proposed = max(time, time if self.proposed is None else self.proposed)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from sp.engine.graph import Vertex
-from sp.protocols import Writer
+from sp.protocols import Reader, Writer
 from sp.sharing import BATCH_KEY, Sharing
 
 
@@ -19,6 +19,8 @@ class Order(NamedTuple):
 Orders = frozenset[Order]
 #: That of all rows, and the same unless they come with an event time that none is behind.
 WHOLE, TIMELY = Order("\0all rows"), Order("\0event time")
+#: That the rows of one window, or one publish, stay one batch.
+UNCUT = Order("\0whole batches")
 
 
 def of_writer(writer: Writer) -> Orders:
@@ -30,7 +32,8 @@ def of_writer(writer: Writer) -> Orders:
 def of_input(vertex: Vertex, sharing: Sharing, after: Orders) -> Orders:
     """What a shared step needs of its main input, given what is needed `after` it."""
     if sharing.by == "nothing":
-        return frozenset(_before(vertex, sharing, order) for order in after)
+        uncut = [UNCUT] if sharing.sees_batches else []
+        return frozenset([*uncut, *(_before(vertex, sharing, order) for order in after)])
     own = {TIMELY} if sharing.by == "front" else set()
     if not sharing.is_commutative:
         own.add(Order(sharing.key) if sharing.key else WHOLE)
@@ -44,6 +47,8 @@ def keeps(vertex: Vertex, sharing: Sharing, orders: Iterable[Order]) -> bool:
     def holds(order: Order) -> bool:
         if order == TIMELY:
             return operator.own_partition and sharing.by == "front"
+        if order == UNCUT:
+            return sharing.by == "batch" or operator.own_partition or _is_cut_anywhere(vertex)
         if order.key == BATCH_KEY:
             return bool(operator.keys_by) or (operator.keys_by, sharing.key) == (None, BATCH_KEY)
         return order.key == sharing.key and (sharing.keeps_key or order.by_name)
@@ -51,8 +56,16 @@ def keeps(vertex: Vertex, sharing: Sharing, orders: Iterable[Order]) -> bool:
     return all(map(holds, orders))
 
 
+def _is_cut_anywhere(vertex: Vertex) -> bool:
+    """Whether its batches are only as much as a reader happened to read."""
+    if isinstance(operator := vertex.operator, Reader):
+        return operator.callback is None
+    sources = vertex.inputs if operator.merges_inputs else vertex.inputs[:1]
+    return not operator.own_partition and all(_is_cut_anywhere(each) for each, _ in sources)
+
+
 def _before(vertex: Vertex, sharing: Sharing, order: Order) -> Order:
-    if order.key == BATCH_KEY:
+    if order.key in (BATCH_KEY, UNCUT.key):
         if vertex.operator.keys_by is None:
             return order
         return Order(sharing.key) if sharing.key else WHOLE

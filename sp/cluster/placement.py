@@ -63,10 +63,11 @@ def place(vertices: list[Vertex], options: Options) -> dict[str, Spot]:
 
 def _wishes(vertices: list[Vertex], options: Options) -> dict[Vertex, Sharing | str]:
     """How each could be shared if order did not matter, or why not."""
-    answering: set[Vertex] = set()
-    for vertex in reversed(vertices):
-        if vertex in answering or getattr(vertex.operator, "replies", False):
-            answering.update(source for source, _ in vertex.inputs)
+    answering = graph.before(each for each in vertices if getattr(each.operator, "replies", False))
+    interleaved = graph.before(filter(_takes_turns_with_its_table, vertices))
+    tables = {
+        each for v in vertices for side in _tables(v) if side.is_bounded for each in side.readers
+    }
     wishes: dict[Vertex, Sharing | str] = {}
     depths: dict[Vertex, int] = {}
     redone: set[Vertex] = set()
@@ -82,6 +83,10 @@ def _wishes(vertices: list[Vertex], options: Options) -> dict[Vertex, Sharing | 
             wishes[vertex] = "on_driver says so"
         elif vertex in answering:
             wishes[vertex] = "a publisher waits for its answer"
+        elif vertex in interleaved:
+            wishes[vertex] = (
+                "a join must get its table's changes and its rows in the order they came"
+            )
         elif options.on_error == "stop" and _is_pushed(vertex):
             # Once in the journal, input that fails would fail every start.
             wishes[vertex] = 'on_error="stop" must refuse published input before it is journaled'
@@ -92,7 +97,9 @@ def _wishes(vertices: list[Vertex], options: Options) -> dict[Vertex, Sharing | 
         elif vertex in redone and operator.stateful:
             wishes[vertex] = "its rows may be withdrawn and sent anew"
         else:
-            wishes[vertex] = _wish(vertex, operator) if isinstance(operator, Step) else Sharing()
+            wishes[vertex] = (
+                _wish(vertex, operator, tables) if isinstance(operator, Step) else Sharing()
+            )
     return wishes
 
 
@@ -100,7 +107,23 @@ def _is_pushed(vertex: Vertex) -> bool:
     return any(reader.callback or reader.journaled for reader in graph.readers(vertex.readers))
 
 
-def _wish(vertex: Vertex, step: Step) -> Sharing | str:
+def _tables(vertex: Vertex) -> list[Vertex]:
+    first = vertex.operator.loads_first if isinstance(vertex.operator, Step) else ()
+    return [vertex.inputs[index + 1][0] for index in first]
+
+
+def _takes_turns_with_its_table(vertex: Vertex) -> bool:
+    """Whether one reader, or the publishers, decide which rows see a change to an endless table."""
+    return any(
+        (_is_pushed(side) and _is_pushed(main)) or not {*side.readers}.isdisjoint(main.readers)
+        for side in _tables(vertex)
+        if not side.is_bounded
+        for main, _ in vertex.inputs[:1]
+    )
+
+
+def _wish(vertex: Vertex, step: Step, tables: set[Vertex]) -> Sharing | str:
+    """`tables` are the readers that are read before all others."""
     if not vertex.inputs:
         return "it has no input"
     main = vertex.inputs[0][0]
@@ -111,8 +134,8 @@ def _wish(vertex: Vertex, step: Step) -> Sharing | str:
         return f"its function changes {changed}, of which each worker would have its own copy"
     if isinstance(wish, str) or not wish.copies_sides:
         return wish
-    tables = {each for side, _ in vertex.inputs[1:] if side.is_bounded for each in side.readers}
-    if tables and (_is_pushed(main) or not tables.isdisjoint(main.readers)):
+    is_loaded_first = any(side.is_bounded for side in _tables(vertex))
+    if is_loaded_first and (_is_pushed(main) or not tables.isdisjoint(main.readers)):
         return "its rows may have to wait for its table"
     return wish
 

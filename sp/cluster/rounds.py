@@ -42,6 +42,8 @@ class Rounds:
         self.quota = 1
         #: How many rounds in a row have had no rows and no news.
         self._uneventful = 0
+        #: Whether a worker had work left when last heard of, so that nothing more is to be read.
+        self.is_behind = False
 
     @property
     def has_rows_under_way(self) -> bool:
@@ -65,7 +67,8 @@ class Rounds:
         told = [driver.take_news(), *(each.news for each in reports)] if reports else []
         sent = [own, *([each.parcels for each in reports] or [{} for _ in self._workers])]
         news = self._editor.merge(told)
-        is_eventful = news or own or any(each.has_sent or each.batches for each in reports)
+        is_busy = self.is_behind or any(each.has_sent or each.batches for each in reports)
+        is_eventful = news or own or is_busy
         self._uneventful = 0 if is_eventful or not reports else self._uneventful + 1
         self._now, self._reports = max(self._now, driver.now), []
         ending = [each.name for each in self._shares if each.ended]
@@ -73,7 +76,7 @@ class Rounds:
         def inbox(member: int) -> list[list[Any]]:
             return [[*each.get(member, ()), *each.get(EVERYONE, ())] for each in sent]
 
-        reading = self.quota if readers else 0, list(readers), ending
+        reading = self.quota if readers and not self.is_behind else 0, list(readers), ending
         watched = driver.watch.wanted() if driver.watch else None
         about = news, *reading, not driver.replaying, flush, driver.publishing, watched
         self._calls = [
@@ -102,6 +105,7 @@ class Rounds:
                 driver.glimpses[member] = report.glimpse
             driver.changed |= report.changed
             self._hear(report.told)
+        self.is_behind = any(report.is_behind for report in reports)
         self.due = min(report.due for report in reports)
 
     def pace(self, own_seconds: float, own_batches: int) -> None:

@@ -25,6 +25,8 @@ from sp.storage.folder import Scratch
 from sp.storage.kept.shard import Shard, Uploader
 
 _GLIMPSE_SECONDS = 0.5
+#: When timers and parked work have sent so many rows, the rest waits for the next round.
+_MOST_UNSENT = 100_000
 
 
 class Worker(Member):
@@ -33,6 +35,7 @@ class Worker(Member):
         #: The parcels that it sent to itself.
         self._own: list[Any] = []
         self._next_glimpse, self._has_started = 0.0, False
+        self._room, self._most_unsent, self._is_behind = 0, 0, False
         with ExitStack() as held:
             folder = self._restore(member, held) if job.options.folder else Scratch()
             folder.identity = job.identity
@@ -85,11 +88,23 @@ class Worker(Member):
             self.save()
         self.cache.trim()
 
+    def must_park(self) -> bool:
+        return self.unsent_rows >= self._most_unsent
+
+    def settle(self) -> None:
+        self._most_unsent = self.unsent_rows + self._room
+        super().settle()
+        self._room, self._is_behind = self._most_unsent - self.unsent_rows, self.attention
+        if self._is_behind:
+            self.make_room()
+
     def play(self, orders: Orders) -> Report:
         return self.turn(partial(self._play, orders))
 
     def _play(self, orders: Orders) -> Report:
         began, self.publishing = time.perf_counter(), orders.publishing
+        # A commit does not wait for a million windows to close.
+        self.may_park, self._room = True, 0 if orders.flush and self._is_behind else _MOST_UNSENT
         if orders.is_live and not self._has_started:
             self._has_started, self.arrival = True, orders.now
             for step in self.steps:
@@ -112,6 +127,7 @@ class Worker(Member):
             sent,
             news,
             has_sent,
+            self._is_behind,
             changed,
             batches,
             time.perf_counter() - began,

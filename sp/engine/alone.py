@@ -45,7 +45,7 @@ class Alone:
         """See all input so far through the whole graph."""
 
     def sync(self) -> None:
-        """From another thread, before output is read: `drain` if there is published input."""
+        """Between turns, before output is read or committed: `drain` what was published."""
 
     def cut(self) -> None:
         """A commit begins. Leave no row between members, and make their state durable."""

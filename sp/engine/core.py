@@ -245,7 +245,7 @@ class Engine(Alone):
         """Do all that waits between two batches, earlier steps first, committing as needed."""
         self.raise_if_failed()
         first, checkpoint = 0, self.checkpoint
-        while not (self.may_park and (self.untaken or self.stop_requested.is_set())):
+        while not (self.may_park and self.must_park()):
             # Work only flows onward, except in a loop, from a task or before a commit. To look
             # from the start each time would take the square of the number of steps.
             if self.checkpoint != checkpoint:
@@ -265,10 +265,13 @@ class Engine(Alone):
             self.make_room()
         self.attention, self.due = True, ALWAYS
 
+    def must_park(self) -> bool:
+        return bool(self.untaken) or self.stop_requested.is_set()
+
     def _work(self, first: int) -> int | None:
         """Let one loop or step do a slice, and say which step is the first that may have more."""
         for circuit in self.circuits:  # First, so that no input piles up in front of one.
-            if circuit.start.parked and circuit.work():
+            if circuit.start.parked and not circuit.start.is_paused and circuit.work():
                 return min(first, circuit.place)
         for number in range(first - len(self.steps), first):
             if self.steps[number].work():

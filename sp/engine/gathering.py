@@ -13,7 +13,9 @@ from sp.storage.queues import ends_of
 from sp.storage.store import RocksStore, after
 
 #: The parts of an entry that each member has its own of.
-_MERGED = ("notes", "event_time", "announced", "released", "posts", "parked")
+_MERGED = ("notes", "event_time", "posts", "parked")
+#: Those that hold only as far as the slowest member has got.
+_LEAST = ("announced", "released")
 
 
 def gather(store: RocksStore, place: Place, build: portable.Build | None = None) -> None:
@@ -23,8 +25,7 @@ def gather(store: RocksStore, place: Place, build: portable.Build | None = None)
     entries, shards = saved["steps"], saved["shards"]
     #: The driver has all of the others' state.
     whole = {n for n, step in shards["layout"]["steps"].items() if step["one home"]}
-    divided = [n for n, step in shards["layout"]["steps"].items() if not step["copied"]]
-    divided = [name for name in divided if name not in whole]
+    divided = {n: step for n, step in shards["layout"]["steps"].items() if n not in whole}
     before = {name: dict(entries[name]) for name in divided}
     renumbered(store, [entries[name] for name in divided], ())
     for name in divided:
@@ -33,10 +34,11 @@ def gather(store: RocksStore, place: Place, build: portable.Build | None = None)
         with closing(Shard(place, index)) as shard:
             for name, theirs in manifest.load(shard.store, build)["steps"].items():
                 if name in divided:
-                    _add(shard.store, theirs, store, entries[name])
+                    _add(shard.store, theirs, store, entries[name], divided[name]["copied"])
                 if name in entries and name not in whole:
                     ours = entries[name]
                     ours |= {n: _merged(ours.get(n), theirs[n]) for n in _MERGED if n in theirs}
+                    ours |= {n: _least(ours.get(n), theirs[n]) for n in _LEAST if n in theirs}
                     ours["adopted"] = _least_adopted(ours, theirs)
     saved["shards"] = shards | {"indexes": []}
     store.write({manifest.ADDRESS: portable.pack(saved)})
@@ -44,13 +46,17 @@ def gather(store: RocksStore, place: Place, build: portable.Build | None = None)
 
 
 def _add(
-    source: RocksStore, theirs: manifest.Entry, target: RocksStore, ours: manifest.Entry
+    source: RocksStore,
+    theirs: manifest.Entry,
+    target: RocksStore,
+    ours: manifest.Entry,
+    is_copy: bool = False,
 ) -> None:
-    """Members have different keys, so only queues can have the same address in two of them."""
+    """Members have different keys, or else copies. Only queues have one address and other items."""
     mover, queues = Mover(target), theirs.get("queues", ())
     old = manifest.scopes(theirs)
     new = {scope: manifest.prefix(ours, scope, theirs["structures"][scope]) for scope in old}
-    for scope in old.keys() - {*queues, *map(ends_of, queues)}:
+    for scope in () if is_copy else old.keys() - {*queues, *map(ends_of, queues)}:
         if theirs["structures"][scope] == "slots":
             for address, packed in slots_of(source, old[scope]):
                 mover.put(new[scope] + address, packed)
@@ -80,6 +86,10 @@ def _merged(ours: Any, theirs: Any) -> Any:
     if isinstance(ours, set):
         return ours | theirs
     return max(ours, theirs) if isinstance(ours, int) else ours
+
+
+def _least(ours: int | None, theirs: int | None) -> int | None:
+    return None if ours is None or theirs is None else min(ours, theirs)
 
 
 def _least_adopted(ours: manifest.Entry, theirs: manifest.Entry) -> dict[str, bytes | None]:

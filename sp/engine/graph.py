@@ -126,3 +126,13 @@ def check_ends(graph: list[Vertex]) -> None:
             raise PipelineError(
                 f"{writer!r} answers a publisher, but no sp.read.from_callback(...) feeds it"
             )
+
+
+def before(vertices: Iterable[Vertex]) -> set[Vertex]:
+    """These, and all that lead to them."""
+    found, waiting = set[Vertex](), list(vertices)
+    while waiting:
+        if (vertex := waiting.pop()) not in found:
+            found.add(vertex)
+            waiting += [source for source, _ in vertex.inputs]
+    return found

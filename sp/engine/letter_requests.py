@@ -56,25 +56,26 @@ class Work:
         engine.drain()
         self.is_under_way, made_before = True, letters.next_number
         found = letters.numbered(self._next, self._stop, _SLICE)
+        outcome = Counter[str]()  # A lost worker undoes the slice, which is then done again.
         for number, stored in found:
-            self._next = number + 1
             step = letters.step_as_of(number, request.upgrades) if request.steps else stored.step
             if not request.takes(number, step):
                 continue
             if request.action == "clear":
                 letters.remove(number, stored)
-                self.outcome["cleared"] += 1
+                outcome["cleared"] += 1
             else:
                 self._mention_if_gone(stored.step)
                 engine.publishing = True
-                self.outcome["replayed" if letters.replay(number, stored) else "stayed"] += 1
+                outcome["replayed" if letters.replay(number, stored) else "stayed"] += 1
             engine.settle()
             engine.drain()
             engine.end_publish()
-        self.outcome["new_letters"] += letters.next_number - made_before
+        outcome["new_letters"] += letters.next_number - made_before
         if engine.changed:
             commit(engine)
-        self.is_under_way = False
+        self.outcome.update(outcome)
+        self._next, self.is_under_way = found[-1][0] + 1 if found else self._stop, False
         return len(found) == _SLICE
 
     def _mention_if_gone(self, step: str) -> None:

@@ -54,6 +54,7 @@ def pull(
         while not engine.closed or engine.error:  # A lost worker puts the end off.
             names = [reader.name for reader in engine.readers]
             yield from _read(engine, names, partial(_input_has_ended, engine))
+            engine.sync()
             engine.turn(partial(_end, engine))
     except BaseException as error:
         engine.abort(error)

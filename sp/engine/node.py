@@ -162,9 +162,13 @@ class Node(Generic[Kind]):
         return self.released, self.ended
 
     @property
+    def held(self) -> int:
+        return self.counts.held + self.elsewhere.get("held", 0)
+
+    @property
     def is_holding(self) -> bool:
         """Whether rows of an input that ends may still be waiting in it."""
-        return self.counts.held > 0 and not self.ended and self.vertex.is_bounded
+        return self.held > 0 and not self.ended and self.vertex.is_bounded
 
     def perform(self, action: Callable[..., None], *arguments: Any) -> None:
         """Do work that comes from another process, where a watch can time it as this node's."""

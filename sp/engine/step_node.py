@@ -24,6 +24,9 @@ _SLICE = 1000
 
 
 class StepNode(StepServices):
+    #: Whether its timers and parked work are put off.
+    is_paused = False
+
     def open(self) -> None:
         super().open()
         self.handle = Op(self)
@@ -99,7 +102,7 @@ class StepNode(StepServices):
         if self.ended:
             return "ended"
         status = self.upstream.status()
-        waits = status == "ended" or (self.operator.sets_event_time and self.counts.held > 0)
+        waits = status == "ended" or (self.operator.sets_event_time and self.held > 0)
         return "behind" if waits else status
 
     def version(self, partition: str = "") -> Hashable:
@@ -134,14 +137,15 @@ class StepNode(StepServices):
         return False if remembers and not has_only_its_table else None
 
     def next_timer(self) -> int:
-        timers = self._timers.get("clock")
+        timers = None if self.is_paused else self._timers.get("clock")
         return _or_never(timers.earliest() if timers else None)
 
     def next_expiry(self) -> int:
-        return min((_or_never(e.earliest()) for e in self._expiries.values()), default=NEVER)
+        expiries = () if self.is_paused else self._expiries.values()
+        return min((_or_never(each.earliest()) for each in expiries), default=NEVER)
 
     def work(self) -> bool:
-        if self.parked and self.circuit:
+        if self.is_paused or (self.parked and self.circuit):
             return False  # The circuit resumes it, and all else waits for the last round.
         self.side = None
         try:

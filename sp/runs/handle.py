@@ -93,6 +93,7 @@ class Run:
     def checkpoint(self) -> None:
         """Commit now."""
         refuse_inside_step("checkpoint")
+        self.engine.sync()
         self.engine.visit(lambda: commit(self.engine))
 
     def wait(self, timeout: float | None = None) -> bool:

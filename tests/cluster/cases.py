@@ -98,6 +98,9 @@ CASES = {
     "sliding rows": lambda: of_rows(sp.window.sliding("5s", "10s", "t", sort=True, **TIMED)),
     "session rows": lambda: of_rows(sp.window.session("3s", "t", **TIMED)),
     "session parts": lambda: of_rows(sp.window.session("3s", "t", count_trigger=3, **TIMED)),
+    "window, then dedupe": lambda: (
+        sp.window.tumbling("10s", "t", **TIME) | sp.dedupe(["sym", "size"], name="it") | sp.map(len)
+    ),
     "count": lambda: sp.window.count(6, 3, agg=SUMS, **KEYED),
     "scan, then window": lambda: by_user() | sp.window.tumbling("10s", "t", agg=AGG, **TIMED),
     "window of windows": lambda: (

@@ -22,6 +22,7 @@ def where(steps, writer=None, source=None):
 
 
 WINDOW = sp.window.tumbling("5s", "t", agg=SUMS, **TIMED)
+ROWS = sp.window.tumbling("5s", "t", time_unit="s")
 BY_SYMBOL, IN_ORDER = "the workers, by the key sym", ", and then back in order"
 UNORDERED = "the driver, as a later step or writer depends on the order of its rows"
 
@@ -34,6 +35,9 @@ UNORDERED = "the driver, as a later step or writer depends on the order of its r
         (by_symbol() | sp.window.tumbling("5s", "t", time_unit="s"), BY_SYMBOL + IN_ORDER),
         (WINDOW, BY_SYMBOL + ", after aggregating where the rows are"),
         (WINDOW | sp.table.sort("n"), "the driver, after aggregating where the rows are"),
+        (by_symbol() | sp.map(len), BY_SYMBOL),
+        (ROWS | by_symbol() | sp.each(str), BY_SYMBOL),
+        (ROWS | by_symbol() | sp.each(str) | sp.map(len), BY_SYMBOL + IN_ORDER),
         (CASES["key_by"](), "the workers, by the batch's key"),
         (CASES["key_by"]() | by_user(), UNORDERED),
         (CASES["asof"]() | sp.scan(add, state=0), UNORDERED),
@@ -55,6 +59,20 @@ def test_a_writer_says_which_order_it_needs():
     assert where(by_symbol(), to_kafka(None)) == where(by_symbol(), to_kafka("sym")) == BY_SYMBOL
     assert where(by_symbol(), to_kafka("user")) == BY_SYMBOL + IN_ORDER
     assert where(by_symbol(), sp.write.to_variable("out", "overwrite")) == BY_SYMBOL + IN_ORDER
+
+
+def test_the_right_input_of_a_join_keeps_the_order_of_its_own_key():
+    def by(right_key):
+        join = sp.join.asof(read("quotes") | WINDOW, "t", key="sym", right_key=right_key)
+        return where(join)
+
+    assert by("sym").startswith(BY_SYMBOL)
+    assert by("n").startswith("the driver")
+
+
+def test_a_lookup_that_makes_the_table_of_another_stays_on_the_driver():
+    table = read("quotes") | CASES["lookup"]()
+    assert "may have to wait" in where(sp.join.lookup(table, "sym", name="outer"))
 
 
 def test_a_users_own_step_stays_on_the_driver():

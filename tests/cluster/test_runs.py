@@ -11,8 +11,10 @@ import polars as pl
 import pytest
 
 import sp
+from sp.cluster.host import WorkerLost
 from sp.engine import watching
 from sp.service import metrics
+from sp.testing.crashes import on_gap
 from tests.support import counter, eventually, output, served, slot
 
 pytestmark = pytest.mark.usefixtures("on_threads")
@@ -231,6 +233,54 @@ def test_event_time_crosses_workers_and_moves_on_in_silence(clock):
     assert [each.data for each in run.dead_letters] == [{"k": "b", "t": 3}]
     clock.advance("30s")
     eventually(lambda: ("a", 10) in closed())
+
+
+def counts_by(period, column, name):
+    agg = {"n": "count(*)"}
+    return sp.window.tumbling(period, column, time_unit="s", key="k", agg=agg, name=name)
+
+
+@pytest.mark.parametrize("how", ["checkpoint", "stop"])
+def test_the_windows_that_a_publish_closes_are_in_the_next_commit(how):
+    counts = sp.read.from_callback("in") | counts_by("10s", "t", "it") | sp.write.to_json("out")
+    run = sp.run(counts, workers=2, **DURABLE)
+    run.publish("in", [{"k": "a", "t": 1}, {"k": "a", "t": 12}])
+    getattr(run, how)()
+    assert json.loads(Path("out").read_text())["window_end"] == 10
+
+
+def test_a_window_of_windows_closes_in_silence_after_a_restart(clock):
+    steps = counts_by("10s", "t", "first") | counts_by("1m", "window_start", "second")
+    with served(steps, workers=2, **DURABLE) as run:
+        run.publish("in", {"k": "a", "t": 1})
+    run = served(steps, workers=2, **DURABLE)
+    for _ in range(6):
+        clock.advance("30s")
+    assert len(run.variables["out"]) == 1
+
+
+def test_a_lookup_sees_its_table_as_it_was_when_the_row_was_published():
+    prices = sp.join.lookup(sp.read.from_callback("prices"), "k")
+    run = served(sp.each(dict) | prices, workers=2)
+    for price in range(9):
+        run.publish("prices", {"k": "a", "price": price})
+        run.publish("in", {"k": "a"})
+    assert [row["price"] for row in run.variables["out"]] == list(range(9))
+
+
+def test_a_replay_of_dead_letters_that_loses_a_worker_skips_none():
+    def lose_one(gap):
+        if gap == "uploaded" and not run.engine.losses:
+            raise WorkerLost("gone")
+
+    run = served(sp.each(lambda name: Path(name).read_text()), workers=2, **DURABLE)
+    run.publish("in", ["a", "b"])
+    run.checkpoint()
+    for name in "ab":
+        Path(name).write_text(name)
+    with on_gap(lose_one):
+        run.dead_letters.replay()
+    assert (run.variables["out"], len(run.dead_letters), run.engine.losses) == (["a", "b"], 0, 1)
 
 
 def test_a_followed_file_is_shared_as_it_grows():
