@@ -42,6 +42,7 @@ def recorded(factory: Callable[..., Any], public_name: str) -> Callable[..., Any
                     link.operator.given = given
         return made
 
+    make.__module__ = public_name.rpartition(".")[0]  # Where pickle will look for it.
     code = factory.__code__
     names = code.co_varnames[: code.co_argcount]
     known = _options_of(factory)

@@ -64,6 +64,8 @@ def test_docstring_examples():
     modules = map(importlib.import_module, MODULES)
     results = []
     for module in modules:
+        if "__getattr__" in vars(module):  # It only gathers functions, which their homes test.
+            continue
         linecache.clearcache()  # Or each docstring's run checks every file that is in it.
         results.append(doctest.testmod(module, extraglobs={"sp": sp}))
     assert sum(result.failed for result in results) == 0
