@@ -17,7 +17,7 @@ from sp.sharing import Divide, by_value
 from sp.units import Duration, nanoseconds
 
 #: A row's subkey is its time, then its number.
-_NUMBER_BITS = 56
+NUMBER_BITS = 56
 _PAGE = 256
 
 
@@ -56,7 +56,7 @@ class Interval(Join):
                 self.pair(*((record, other) if side == LEFT else (other, record)))
                 unmatched = False
             notes["rows"] = number = notes.get("rows", 0) + 1
-            subkey = (time << _NUMBER_BITS) + number
+            subkey = (time << NUMBER_BITS) + number
             self._rows[side].put(key, subkey, (record, unmatched), self.pickle)
             self._sizes[side].set(key, self._sizes[side].get(key) + 1)
             self._ends.post(time + after + 1, (side, key, subkey))
@@ -66,7 +66,7 @@ class Interval(Join):
     def _matches(self, side: int, key: Hashable, low: int, high: int) -> Iterator[Any]:
         if not (self.matchable(key) and self._sizes[side].get(key)):
             return
-        start, stop = low << _NUMBER_BITS, (high + 1) << _NUMBER_BITS
+        start, stop = low << NUMBER_BITS, (high + 1) << NUMBER_BITS
         while True:
             page = self._rows[side].scan(key, start, stop, _PAGE)
             for subkey, (record, unmatched) in page:

@@ -30,6 +30,7 @@ from sp.service.access import Access
     type=click.Path(file_okay=False, resolve_path=True),
     help="The folder to show, if `sp run` is given one.",
 )
+@flag("--workers", type=click.IntRange(0), help="Show where each step runs with so many.")
 @flag("--test-rows", type=click.IntRange(1), default=1000, help="The sample of each reader.")
 @flag("--test-wait", metavar="DURATION", default="5s", help="A test's wait for endless input.")
 @flag("--timeout", of="console", metavar="DURATION", default="60s", help="For a load or a test.")
@@ -38,7 +39,8 @@ def console(script: Path, arguments: tuple[str, ...], **given: Any) -> None:
 
     The script runs up to its first sp.run, and again whenever it is saved.
     """
-    flags = {name: given[name] for name in ("checkpoint", "test_rows", "test_wait") if given[name]}
+    names = "checkpoint", "workers", "test_rows", "test_wait"
+    flags = {name: given[name] for name in names if given[name] is not None}
     with folders.explained():
         import_extra("uvicorn", "service")
         units.seconds(given["test_wait"], "--test-wait")

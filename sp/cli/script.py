@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+import time
 import types
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,11 +18,14 @@ import sp
 from sp.cli.display import Display
 from sp.engine import threads
 from sp.errors import EndOfTest
-from sp.runs import registry, start
+from sp.runs import history, origin, registry, start
 from sp.runs.handle import Run
 from sp.runs.signals import in_own_thread
+from sp.storage.folder import LABEL
 
 if TYPE_CHECKING:
+    from sp.engine.graph import Vertex
+    from sp.engine.options import Options
     from sp.schedule.scheduled import Scheduled
     from sp.service.ports import Ports
 
@@ -37,6 +41,9 @@ class FlagLauncher(start.Launcher):
         self.runs: list[Run] = []
         self.script_ended = False
         self.scheduled = _scheduled()
+        #: What is known of the start that comes next or is under way, and when it began.
+        self._starting: start.RunOptions | None = flags
+        self._began = time.time()
 
     def adjust(
         self, options: start.RunOptions, folder_of: Callable[[start.RunOptions], Path | None]
@@ -46,10 +53,28 @@ class FlagLauncher(start.Launcher):
         if folder_of(adjusted) in self._made_fresh:  # By an earlier run of this script.
             adjusted["fresh"] = options.get("fresh", False)
         self._made_fresh.add(folder_of(adjusted))
+        self._starting, self._began = adjusted, time.time() if self.runs else self._began
         return adjusted
 
+    def before_start(self, vertices: list[Vertex], options: Options) -> None:
+        if options.folder:
+            self._starting = {"name": options.name, "checkpoint": options.folder}
+
+    def record_failed_start(self, error: Exception) -> None:
+        """In the run's folder if that is known and has a checkpoint, else in the script's own."""
+        given, script = self._starting, start.script_name()
+        if given is None or given.get("test") or given.get("checkpoint") is False:
+            return
+        folder = Path(str(given.get("checkpoint")))
+        is_its_own = (folder / LABEL).exists() and not origin.current.suffix
+        noted = {"version": origin.current.version, "stage": origin.current.stage}
+        details = {name: detail for name, detail in noted.items() if detail}
+        entry = history.Entry(given.get("name") or script, started=self._began, details=details)
+        home = folder if is_its_own else history.default_home(script + origin.current.suffix)
+        history.add_failed_start(home, entry, error)
+
     def on_start(self, run: Run) -> None:
-        run.watched = True
+        run.watched, self._starting = True, None
         if self.scheduled:
             self.scheduled.on_start(run)
         self.runs.append(run)
@@ -115,6 +140,7 @@ def run_script(
     except Exception as error:
         if not (signals and isinstance(error, sp.RunError)):  # A publish to a run that stopped.
             errors.append(error)
+            launcher.record_failed_start(error)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     registry.request_stops()

@@ -1,11 +1,15 @@
 """The state and dead letters of a folder's last checkpoint, whether or not its run is live."""
 
+from __future__ import annotations
+
 import time
 from collections import deque
+from collections.abc import Hashable
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from sp.console import stored
+from sp.console import holdings, stored
 from sp.console.source import Json, Query
 from sp.engine import saved
 from sp.errors import StateError
@@ -18,6 +22,9 @@ from sp.storage.contents import StoredSlots
 from sp.storage.folder import LABEL
 from sp.storage.lock import is_owned
 
+if TYPE_CHECKING:
+    from sp.stores import Address
+
 _PATIENCE = 3
 
 
@@ -25,19 +32,23 @@ def has_checkpoint(folder: Path | None) -> bool:
     return folder is not None and (folder / LABEL).exists()
 
 
-def state(folder: Path, query: Query) -> Json:
-    with saved.read(folder) as found:
+def state(folder: Path, query: Query, backup: Address | Path | None = None) -> Json:
+    step, wanted = query["node"], lookups.keys_in(stored.key_query(query))
+    with saved.read(folder, backup) as found:
         try:
-            slots = StoredSlots(found.store, found.scope(query["node"], "state").prefix)
+            scope = found.scope(step, None)
         except StateError as error:
             raise Refusal(404, error) from None
-        some = [keys.decode(key, stand_ins.key) for key, _ in islice(slots, stored.MOST_KEYS)]
-        tried = (slots.get(keys.encode(key)) for key in lookups.keys_in(stored.key_query(query)))
-        return {
-            "keys": stored.key_texts(some),
-            "value": stored.value(next(filter(None, tried), None)),
-            "checkpoint": found.checkpoint,
-        }
+        is_own = scope.name == "state"
+        answer = _own(found, scope, wanted) if is_own else holdings.of_key(found, step, wanted)
+        return answer | {"checkpoint": found.checkpoint}
+
+
+def _own(found: saved.Saved, scope: saved.Scope, wanted: list[Hashable]) -> Json:
+    slots = StoredSlots(found.store, scope.prefix)
+    some = [keys.decode(key, stand_ins.key) for key, _ in islice(slots, stored.MOST_KEYS)]
+    tried = (slots.get(keys.encode(key)) for key in wanted)
+    return {"keys": stored.key_texts(some), "value": stored.value(next(filter(None, tried), None))}
 
 
 def letters(folder: Path, query: Query) -> Json:

@@ -4,16 +4,18 @@ from dataclasses import replace
 from functools import partial
 from time import monotonic, time
 
-from sp.console import logs, past, stored
+from sp.console import folder, logs, past, stored
 from sp.console.drawing import drawing, pairs
 from sp.console.source import Json, Query
 from sp.engine import manifest, watching
 from sp.engine.core import Engine
 from sp.engine.letter_requests import Work
+from sp.engine.step_node import StepNode
 from sp.portable import stand_ins
 from sp.retrieval.plan import outline_of
 from sp.runs import history, registry
 from sp.runs.handle import Run
+from sp.runs.start import script_name
 from sp.service import lookups
 from sp.service.exchange import Refusal
 
@@ -63,7 +65,8 @@ class Live:
         if run.live:
             totals = {name: counts.as_dict() for name, counts in run.report.items()}
             own = replace(own, counts=history.own_counts(totals, run.recording.before))
-        others = [entry for entry in past.entries(run.recording.home) if entry.id != own.id]
+        kept = past.entries(run.recording.home, script_name() + run.engine.options.stage_suffix)
+        others = [entry for entry in kept if entry.id != own.id]
         found = sorted([own, *others], key=lambda entry: entry.id, reverse=True)
         return past.answer(found, [reader.name for reader in run.engine.readers], query)
 
@@ -71,6 +74,13 @@ class Live:
         run = _run(query)
         if not run.engine.started.is_set():
             raise Refusal(503, "the run is not ready yet")
+        node = run.engine.nodes.get(query["node"])
+        if isinstance(node, StepNode) and node.operator.stateful and node.handle.slots is None:
+            if run.folder is None:  # Only a commit makes such a step put all it holds in state.
+                raise Refusal(
+                    404, "this step's state is read from a checkpoint, and the run has none"
+                )
+            return folder.state(run.folder, query, run.engine.options.backup)
         op, _ = lookups.slots_of({"name": query["node"], "run": run})
         keys = op.node.some_keys(stored.MOST_KEYS)
         packed = lookups.packed_state(op, stored.key_query(query))

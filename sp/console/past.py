@@ -12,7 +12,14 @@ from sp.terminal import cut
 _LONGEST = 1000
 
 
-def entries(home: Path | None) -> list[history.Entry]:
+def entries(home: Path | None, script: str) -> list[history.Entry]:
+    """Newest first, with the starts of the script that failed before they knew their home."""
+    failed = [entry for entry in _in(history.default_home(script)) if entry.identity is None]
+    by_id = {entry.id: entry for entry in (*failed, *_in(home))}
+    return [by_id[each] for each in sorted(by_id, reverse=True)]
+
+
+def _in(home: Path | None) -> list[history.Entry]:
     """Read again only when a run has started, ended or been killed."""
     if home is None or not (folder := home / history.HISTORY).is_dir():
         return []

@@ -7,6 +7,7 @@ from uuid import uuid4
 from sp.console import folder, past
 from sp.console.source import Json, Query
 from sp.console.trial import Task, Trial
+from sp.runs.history import Entry
 from sp.service.exchange import Refusal
 
 _NO_LETTERS: Json = {"letters": [], "below": 0, "has_more": False, "can_replay": False}
@@ -45,7 +46,7 @@ class Script:
             }
         home = self._home()
         status["folder"] = str(home) if folder.has_checkpoint(home) else None
-        live = next((entry for entry in past.entries(home) if entry.outcome == "running"), None)
+        live = next((entry for entry in self._entries() if entry.outcome == "running"), None)
         status["live"] = live and {"console": live.details.get("console")}
         if "rows" in query:
             status["rows"] = tested.get("rows", {}).get(query["rows"])
@@ -59,7 +60,7 @@ class Script:
 
     def history(self, query: Query) -> Json:
         readers = [node["name"] for node in self.graph(query)["nodes"] if node["role"] == "reader"]
-        return past.answer(past.entries(self._home()), readers, query)
+        return past.answer(self._entries(), readers, query)
 
     def state(self, query: Query) -> Json:
         return folder.state(self._folder(), query)
@@ -79,6 +80,9 @@ class Script:
             if self._testing is None or self._testing.result is not None:
                 self._testing = Trial(self._task._replace(flags=self._task.flags | {"test": True}))
         return {}
+
+    def _entries(self) -> list[Entry]:
+        return past.entries(self._home(), Path(self._task.script).stem)
 
     def _tested(self) -> Json:
         return (testing.result or {}) if (testing := self._testing) else {}

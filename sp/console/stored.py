@@ -13,8 +13,8 @@ from sp.portable import stand_ins
 from sp.secrecy import scrubbed, without_known
 from sp.terminal import cut
 
-MOST_LETTERS, MOST_KEYS = 50, 30
-_LARGEST, _LONGEST_STATE, _LONGEST_LETTER, _ROWS = 4 << 20, 20_000, 1000, 50
+MOST_LETTERS, MOST_KEYS, MOST_ROWS = 50, 30, 50
+_LARGEST, _LONGEST_STATE, _LONGEST_LETTER = 4 << 20, 20_000, 1000
 
 
 def key_query(query: Query) -> bytes:
@@ -34,12 +34,12 @@ def key_texts(keys: Iterable[Hashable]) -> list[str]:
 def value(packed: bytes | None) -> Json | None:
     if packed is None:
         return None
-    if note := _why_not(packed):
+    if note := why_not(packed):
         return {"note": note}
     opened = portable.unpack(packed, stand_ins.always)
     shown = {"text": previews.text_of(opened, _LONGEST_STATE), "bytes": len(packed)}
     if batches.is_many(opened) and not isinstance(opened, list | range):
-        shown["rows"] = previews.rows_of(opened, 0, _ROWS)
+        shown["rows"] = previews.rows_of(opened, 0, MOST_ROWS)
     return shown
 
 
@@ -61,24 +61,24 @@ def replay_request(query: Query, identity: str, upgrades: Iterable[str]) -> Requ
 
 
 def _position(packed: bytes) -> str:
-    if _why_not(packed):
+    if why_not(packed):
         return ""
     parts = portable.unpack(packed, stand_ins.always).items()
     return ", ".join(f"{name} {previews.text_of(part)}" for name, part in parts if part is not None)
 
 
 def _text(packed: bytes, of: Stored) -> str:
-    if note := _why_not(packed):
+    if note := why_not(packed):
         return note
     opened = of.shown(portable.unpack(packed, stand_ins.always))
     if batches.is_many(opened) and not isinstance(opened, list | range):
-        first = batches.take(opened, range(min(batches.count(opened), _ROWS)))
+        first = batches.take(opened, range(min(batches.count(opened), MOST_ROWS)))
         opened = list(batches.records(first))
     text = without_known(previews.text_of(opened, 2 * _LONGEST_LETTER))
     return cut(text, _LONGEST_LETTER)
 
 
-def _why_not(packed: bytes) -> str | None:
+def why_not(packed: bytes) -> str | None:
     if packed[:1] and portable.pickle_in(packed[:1]) is not None:
         return f"A pickle of {len(packed) - 1:,} bytes, which the console does not load."
     return f"{len(packed):,} bytes, too many to show." if len(packed) > _LARGEST else None

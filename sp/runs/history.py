@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,23 +45,28 @@ class Entry:
     details: dict[str, Any] = field(default_factory=dict)
     #: Sorts in the order of the starts.
     id: str = field(default_factory=lambda: f"{time.time_ns():020}-{os.getpid()}")
-    #: While it runs, the folder's identity and its counts at the start.
+    #: The folder's. A start that failed has none.
     identity: str | None = None
+    #: While it runs, the folder's counts at the start.
     before: Counts = field(default_factory=dict)
 
 
 def home_of(options: Options) -> Path:
-    return options.folder or Path(".sp", options.name).resolve()
+    return options.folder or default_home(options.name)
+
+
+def default_home(name: str) -> Path:
+    return Path(".sp", name).resolve()
 
 
 def read(home: Path) -> list[Entry]:
     """Newest first. Safe beside a live run, and writes nothing."""
-    entries = [entry for path in reversed(_files(home)) if (entry := _load(path))]
-    if entries and entries[0].outcome == "killed" and entries[0].before:
+    entries = list(_newest_first(home))
+    if (last := _last_if_killed(entries)) and last.before:
         from sp.engine import saved
 
         with suppress(CheckpointError, OSError), saved.read(home, needs_state=False) as found:
-            _settle(entries[0], found.snapshot.identity, found.manifest)
+            _settle(last, found.snapshot.identity, found.manifest)
     return entries
 
 
@@ -76,6 +81,13 @@ def add(home: Path, entry: Entry) -> None:
     folder = made(home)
     (draft := folder / f"{entry.id}.new").write_text(json.dumps(vars(entry), default=str))
     draft.replace(folder / f"{entry.id}.json")
+
+
+def add_failed_start(home: Path, entry: Entry, error: BaseException) -> None:
+    entry.outcome, entry.ended, entry.error = "failed", time.time(), error_text(error)
+    with suppress(OSError):  # It would only distract from the error itself.
+        _prune(_files(home))
+        add(home, entry)
 
 
 def error_text(error: BaseException) -> str:
@@ -104,6 +116,15 @@ def _files(home: Path) -> list[Path]:
     return sorted((home / HISTORY).glob("*.json"))
 
 
+def _newest_first(home: Path) -> Iterator[Entry]:
+    return filter(None, map(_load, reversed(_files(home))))
+
+
+def _last_if_killed(entries: Iterable[Entry]) -> Entry | None:
+    last = next((entry for entry in entries if entry.identity is not None), None)
+    return last if last and last.outcome == "killed" else None
+
+
 def _load(path: Path) -> Entry | None:
     """`None` for one that has just been pruned, or that a power cut has left empty."""
     try:
@@ -128,7 +149,7 @@ def _settle(killed: Entry, identity: str, saved: Mapping[str, Any]) -> None:
 def tidy(home: Path, identity: str, saved: Callable[[], Mapping[str, Any]]) -> None:
     """At a start, before the folder changes: complete a killed run's entry, and make room."""
     earlier = _files(home)
-    if earlier and (last := _load(earlier[-1])) and last.outcome == "killed":
+    if last := _last_if_killed(_newest_first(home)):
         _settle(last, identity, saved())
         add(home, last)
     _prune(earlier)

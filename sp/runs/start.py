@@ -206,7 +206,7 @@ def _open(vertices: list[graph.Vertex], options: Options) -> Engine:
 
 
 def _name_of(given: RunOptions) -> str:
-    name = given.get("name") or _script_name()
+    name = given.get("name") or script_name()
     if not isinstance(name, str) or name in (".", "..") or os.sep in name:
         raise PipelineError(f"name={name!r} must be text that can name a folder")
     return name
@@ -298,7 +298,7 @@ def _checked_upgrades(upgrades: Upgrades | None) -> dict[str, list[Change]]:
     return checked(upgrades)
 
 
-def _script_name() -> str:
+def script_name() -> str:
     main: Any = sys.modules["__main__"]
     script = Path(getattr(main, "__file__", None) or "interactive")
     return (script.resolve().parent.name if script.stem == "__main__" else script.stem) or "sp"

@@ -7,9 +7,11 @@ from click.testing import CliRunner
 
 import sp
 from sp.cli import main
+from sp.console import past
 from sp.runs import history, start
 from tests.console.support import order, shop
 from tests.processes import in_new_process
+from tests.support import script
 
 HOME = Path("state")
 
@@ -100,3 +102,24 @@ def test_without_a_folder_only_a_command_keeps_history(monkeypatch, is_command, 
     sp.run(sp.read.from_iterable([1, 2]) | sp.write.to_variable("out"), name="job", **options)
     assert os.listdir() == [".sp"] * is_kept
     assert [entry.outcome for entry in history.read(Path(".sp/job"))] == ["finished"] * is_kept
+
+
+def test_a_start_that_fails_is_listed_and_hides_no_killed_run():
+    assert in_new_process(killed_after_three) == -signal.SIGKILL
+    other = 'sp.run(sp.read.from_iterable([1]) | sp.write.to_variable("out"), checkpoint="state")'
+    assert in_new_process(main, ["run", script(other)]) == 1
+    assert summary() == [("failed", None), ("killed", 3)]
+    assert "spent" in history.read(HOME)[0].error
+
+    assert in_new_process(main, ["run", script("import nowhere")]) == 1
+    taking(10)
+    assert summary() == [("stopped", 11), ("failed", None), ("killed", 3)]
+    listed = past.entries(HOME, "app")
+    assert [entry.outcome for entry in listed] == ["stopped", "failed", "failed", "killed"]
+    assert listed[1].error == "ModuleNotFoundError: No module named 'nowhere'"
+
+
+@pytest.mark.parametrize("flag", ["--test", "--no-checkpoint"])
+def test_a_start_that_keeps_nothing_leaves_no_failure_either(flag):
+    assert in_new_process(main, ["run", script("import nowhere"), flag]) == 1
+    assert os.listdir() == ["app.py"]

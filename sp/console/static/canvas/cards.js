@@ -29,8 +29,11 @@ function titleOf({ name, kind, scenario }) {
   return (subject && subject !== "<lambda>" ? subject : kind) + (found[2] ?? "");
 }
 
+/** Of "the workers, by the key user", "workers". */
+const placeOf = ({ where }) => where.match(/^the (\w+)/)[1];
+
 export function cardOf(node, box) {
-  const about = [node.kind, node.scenario, node.where].filter(Boolean).join(" · ");
+  const about = [node.kind, node.scenario].filter(Boolean).join(" · ");
   const card = el(
     `button.card.${isLink(node) ? "link" : node.role}`,
     { "aria-label": node.name, title: node.name, tabindex: -1, onclick: () => choose(node.name) },
@@ -43,6 +46,7 @@ export function cardOf(node, box) {
     el("span.counts"),
     el("span.flags"),
     el("span.meter"),
+    node.where && el("span.place", { title: `Runs on ${node.where}` }, placeOf(node)),
   );
   Object.assign(card.style, {
     left: `${box.x - box.width / 2}px`,

@@ -61,7 +61,7 @@ export function stateTab(root, node) {
           visible(text),
         );
       return el(
-        "div.sections",
+        "div.sections.state",
         el("section.value", valueOf(answer)),
         answer.keys.length > 0 &&
           el("section", el("h3", "Some keys"), el("div.choices", answer.keys.map(keyButton))),
@@ -70,11 +70,16 @@ export function stateTab(root, node) {
   };
 }
 
-function valueOf({ key, keys, value, checkpoint }) {
+function valueOf({ key, keys, value, parts, checkpoint }) {
   const facts = [
     value?.bytes && plural(value.bytes, "byte"),
     checkpoint != null && `at checkpoint ${checkpoint}`,
   ].filter(Boolean);
+  if (parts?.length)
+    return parts.map(({ title, rows, has_more }) => [
+      el("h3", capital(title), el("small", [has_more && "only some", ...facts].filter(Boolean).join(" · "))),
+      rowsTable(rows.map((cells) => [null, cells])),
+    ]);
   if (!value && key === null)
     return [
       el("h3", "Value"),
