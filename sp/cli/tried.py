@@ -4,10 +4,7 @@ import json
 import math
 import os
 import signal
-import site
 import sys
-import sysconfig
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -17,7 +14,7 @@ from typing import Any, NoReturn, cast
 import click
 
 import sp
-from sp import previews
+from sp import previews, tracebacks
 from sp.cli.flags import script_and_arguments
 from sp.cli.script import execute
 from sp.console import logs, stored
@@ -34,8 +31,6 @@ from sp.runs import history, start
 from sp.runs.handle import Run
 
 _ROWS = 100
-_FOLDERS = Path(sp.__file__).parent, sysconfig.get_path("stdlib"), *site.getsitepackages()
-_LIBRARIES = ("<", *(f"{folder}{os.sep}" for folder in _FOLDERS))
 
 
 class _Trying(start.Launcher):
@@ -63,7 +58,7 @@ class _Trying(start.Launcher):
         except Exception as failure:
             result, error = {}, error or failure
         if error is not None:
-            result["error"] = _described(error)
+            result["error"] = history.located_text(error)
         result["logs"] = logs.kept().latest(self.run.name if self.run else None, None)
         result["files"] = {path: stamp(path) for path in _sources(error)}
         (draft := self._answer.with_suffix(".new")).write_text(json.dumps(result))
@@ -77,7 +72,7 @@ def _drawn(vertices: list[Vertex], options: Options) -> Json:
     try:
         plan = plan_of(vertices, options)
     except Exception as error:  # As for a column that is not there. The graph helps to find it.
-        plan, result["error"] = outline_of(vertices, options), _described(error)
+        plan, result["error"] = outline_of(vertices, options), history.located_text(error)
     return result | {"graph": drawing(plan, vertices)["nodes"]}
 
 
@@ -94,18 +89,7 @@ def _tested(run: Run) -> Json:
             result["seen"][name] = pairs(previews.columns_in(outputs[None]))
     letters = engine.dead_letters.numbered(0, None, stored.MOST_LETTERS)
     result["letters"] = [stored.letter(*pair) for pair in letters]
-    return result | ({"error": _described(engine.error)} if engine.error else {})
-
-
-def _described(error: BaseException) -> str:
-    """Where in the user's code, but not the lines themselves, which may hold a password."""
-    frames = [f for f in _frames(error) if not f.filename.startswith(_LIBRARIES)][-5:]
-    places = [f"at {os.path.relpath(f.filename)}, line {f.lineno}" for f in reversed(frames)]
-    return "\n".join([history.error_text(error), *places])
-
-
-def _frames(error: BaseException | None) -> list[traceback.FrameSummary]:
-    return list(traceback.extract_tb(error.__traceback__ if error else None))
+    return result | ({"error": history.located_text(engine.error)} if engine.error else {})
 
 
 def _sources(error: BaseException | None) -> set[str]:
@@ -113,9 +97,9 @@ def _sources(error: BaseException | None) -> set[str]:
     paths: list[Any] = [
         vars(m).get("__file__") for m in list(sys.modules.values()) if _is_module(m)
     ]
-    paths += [frame.filename for frame in _frames(error)]
+    paths += [frame.filename for frame in tracebacks.frames_of(error)]
     paths += [error.filename] if isinstance(error, SyntaxError) else []
-    return {path for path in paths if isinstance(path, str) and not path.startswith(_LIBRARIES)}
+    return {path for path in paths if isinstance(path, str) and tracebacks.is_users(path)}
 
 
 def _is_module(value: object) -> bool:

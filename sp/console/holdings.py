@@ -78,7 +78,7 @@ def _views(entry: Entry) -> list[View]:
     kind, shape = entry["kind"], entry["shape"]
     if kind == "dedupe":
         return [View("passed", "Passed", _passed, bool(shape["within in ns"]))]
-    if kind.startswith("window."):
+    if kind.startswith("window.") and {"panes", "sessions"} & {*entry["scopes"]}:
         return _OF_WINDOWS
     keyed = (scope.name for scope in scopes(entry) if scope.structure != "timers")
     return _OF_JOINS.get(kind) or [View(name, name, _as_stored) for name in keyed]

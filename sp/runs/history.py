@@ -19,6 +19,7 @@ from sp.errors import CheckpointError
 from sp.secrecy import scrubbed
 from sp.storage.lock import is_owned
 from sp.terminal import cut
+from sp.tracebacks import frames_of, is_users
 from sp.units import SECOND
 
 if TYPE_CHECKING:
@@ -84,7 +85,7 @@ def add(home: Path, entry: Entry) -> None:
 
 
 def add_failed_start(home: Path, entry: Entry, error: BaseException) -> None:
-    entry.outcome, entry.ended, entry.error = "failed", time.time(), error_text(error)
+    entry.outcome, entry.ended, entry.error = "failed", time.time(), located_text(error)
     with suppress(OSError):  # It would only distract from the error itself.
         _prune(_files(home))
         add(home, entry)
@@ -95,6 +96,13 @@ def error_text(error: BaseException) -> str:
     return "\n".join(
         cut(scrubbed(line[: 2 * _LONGEST_ERROR]), _LONGEST_ERROR) for line in lines[:5]
     )
+
+
+def located_text(error: BaseException) -> str:
+    """Also where in the user's code, but not the lines themselves, which may hold a password."""
+    frames = [frame for frame in frames_of(error) if is_users(frame.filename)][-5:]
+    places = [f"at {os.path.relpath(f.filename)}, line {f.lineno}" for f in reversed(frames)]
+    return "\n".join([error_text(error), *places])
 
 
 def outcome_of(engine: Engine) -> Outcome:

@@ -14,6 +14,7 @@ from sp.console import app
 from sp.console.drawing import drawing
 from sp.engine import graph
 from sp.retrieval.plan import outline_of
+from sp.runs.start import look_options
 from tests.console.support import api, order, shop
 from tests.service.support import serving
 
@@ -95,7 +96,7 @@ def test_no_option_shows_a_secret():
     query = sp.read.from_database("sqlite:///a.db", query="SELECT :a", values={"a": "only-here"})
     assert query.given["values"] == "a: ***"
     vertices = graph.build([source | end for end in ends])
-    shown = drawing(outline_of(vertices), vertices)["nodes"]
+    shown = drawing(outline_of(vertices, look_options(vertices, None, False)), vertices)["nodes"]
     assert "hunter2" not in json.dumps(shown)
     options = [dict(node["options"]) for node in shown]
     assert {"url": "postgresql://127.0.0.1:1/shop", "table": "orders"} in options

@@ -17,6 +17,7 @@ from playwright.sync_api import expect
 import sp
 from sp.engine import taps, watching
 from sp.service.ports import listen
+from tests.cluster.threads import ThreadCrew
 from tests.console.support import console_of, order, shop
 from tests.servers.chromium import chromium
 from tests.servers.common import MissingServer, skip_or_fail
@@ -141,6 +142,22 @@ def test_a_live_run_from_before_its_start_to_its_failure(page, url):
     expect(node(page, "spent")).to_contain_text("in 3out 2")
     page.get_by_role("button", name="Back to the present").click()
     expect(node(page, "spent")).to_contain_text("in 1out 0")
+
+
+def test_with_workers_a_node_says_where_it_runs_and_what_it_holds(page, url, monkeypatch):
+    monkeypatch.setattr("sp.runs.workers.hire", ThreadCrew)
+    sums = sp.window.count(10, key="user", agg={"items": "sum(items)"}, name="sums")
+    pipeline = sp.read.from_callback("orders") | sums | sp.write.to_variable("out", name="out")
+    with sp.run(pipeline, checkpoint="state", workers=2) as run:
+        sp.publish("orders", [order(items=3), order(items=4)])
+        run.checkpoint()
+        page.goto(url)
+        expect(node(page, "out").locator(".place")).to_have_text("driver")
+        expect(node(page, "sums").locator(".place")).to_have_text("workers")
+        node(page, "sums").click()
+        expect(tab(page, "Metadata")).to_contain_text("the workers, by the key user")
+        tab(page, "State").get_by_role("button", name="ada").click()
+        expect(page.locator(".value td.number")).to_have_text(["10", "2", "7"])
 
 
 def test_text_stays_text(page, url):

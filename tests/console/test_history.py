@@ -116,7 +116,7 @@ def test_a_start_that_fails_is_listed_and_hides_no_killed_run():
     assert summary() == [("stopped", 11), ("failed", None), ("killed", 3)]
     listed = past.entries(HOME, "app")
     assert [entry.outcome for entry in listed] == ["stopped", "failed", "failed", "killed"]
-    assert listed[1].error == "ModuleNotFoundError: No module named 'nowhere'"
+    assert listed[1].error.startswith("ModuleNotFoundError: No module named 'nowhere'\nat app.py")
 
 
 @pytest.mark.parametrize("flag", ["--test", "--no-checkpoint"])

@@ -33,7 +33,8 @@ function titleOf({ name, kind, scenario }) {
 const placeOf = ({ where }) => where.match(/^the (\w+)/)[1];
 
 export function cardOf(node, box) {
-  const about = [node.kind, node.scenario].filter(Boolean).join(" · ");
+  const properties = isLink(node) && node.options.map((pair) => pair.join(" ")).join(", ");
+  const about = [properties || node.kind, node.scenario].filter(Boolean).join(" · ");
   const card = el(
     `button.card.${isLink(node) ? "link" : node.role}`,
     { "aria-label": node.name, title: node.name, tabindex: -1, onclick: () => choose(node.name) },
