@@ -39,8 +39,8 @@ def state(folder: Path, query: Query, backup: Address | Path | None = None) -> J
             scope = found.scope(step, None)
         except StateError as error:
             raise Refusal(404, error) from None
-        is_own = scope.name == "state"
-        answer = _own(found, scope, wanted) if is_own else holdings.of_key(found, step, wanted)
+        is_more = holdings.is_needed(found.steps[step]["kind"], scope.name == "state")
+        answer = holdings.of_key(found, step, wanted) if is_more else _own(found, scope, wanted)
         return answer | {"checkpoint": found.checkpoint}
 
 

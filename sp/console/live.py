@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from time import monotonic, time
 
-from sp.console import folder, logs, past, stored
+from sp.console import folder, holdings, logs, past, stored
 from sp.console.drawing import drawing, pairs
 from sp.console.source import Json, Query
 from sp.engine import manifest, watching
@@ -75,12 +75,13 @@ class Live:
         if not run.engine.started.is_set():
             raise Refusal(503, "the run is not ready yet")
         node = run.engine.nodes.get(query["node"])
-        if isinstance(node, StepNode) and node.operator.stateful and node.handle.slots is None:
-            if run.folder is None:  # Only a commit makes such a step put all it holds in state.
-                raise Refusal(
-                    404, "this step's state is read from a checkpoint, and the run has none"
-                )
-            return folder.state(run.folder, query, run.engine.options.backup)
+        if isinstance(node, StepNode) and node.operator.stateful:
+            has_own = node.handle.slots is not None
+            # Only a commit makes such a step put all that it holds in its state.
+            if run.folder and holdings.is_needed(node.operator.kind, has_own):
+                return folder.state(run.folder, query, run.engine.options.backup)
+            if not has_own:
+                raise Refusal(404, "this step is read from a checkpoint, and the run has no folder")
         op, _ = lookups.slots_of({"name": query["node"], "run": run})
         keys = op.node.some_keys(stored.MOST_KEYS)
         packed = lookups.packed_state(op, stored.key_query(query))

@@ -51,9 +51,17 @@ CASES = {
         lambda: sp.window.session("5s", "t", agg=AGG, **TIMED),
         {"Open sessions": [{"starts": at(12), "ends": at(18), **totals(2, 9, 4)}]},
     ),
+    "session in parts": (
+        lambda: sp.window.session("20s", "t", count_trigger=9, **TIMED),
+        {"Open sessions": [{"starts": at(1), "ends": at(33), "rows held": 3}]},
+    ),
     "count": (
         lambda: sp.window.count(10, **BY_USER),
         {"Open windows": [{"window ends": 10, "rows held": 3}]},
+    ),
+    "global": (
+        lambda: sp.window.global_window(lambda rows: [], **BY_USER),
+        {"Open windows": [{"rows held": 3}]},
     ),
     "dedupe": (lambda: sp.dedupe(**BY_USER), {"Passed": [{"has passed": True}]}),
     "dedupe in time": (
@@ -118,6 +126,12 @@ def test_a_key_shows_what_is_held_for_it(web, monkeypatch, case, workers):
 def test_a_window_with_no_key_needs_none(web):
     with holding(sp.window.count(10, name="it")):
         expected = {"Open windows": [{"window ends": 10, "rows held": 4}]}
+        assert tables(api(web, "state", node="it")) == as_texts(expected)
+
+
+def test_nor_does_a_session(web):
+    with holding(sp.window.session("20s", "t", time_unit="s", idle=None, name="it")):
+        expected = {"Open sessions": [{"starts": at(1), "ends": at(33), "rows held": 4}]}
         assert tables(api(web, "state", node="it")) == as_texts(expected)
 
 

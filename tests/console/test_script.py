@@ -82,13 +82,14 @@ def test_it_shows_the_folder_and_leaves_a_replay_for_the_next_start():
 def test_the_command_points_to_the_console_of_the_live_run():
     run_port, port = free_ports(2)
     app = script(f"sp.run({SOURCE} | sp.write.to_caller())")
-    command = ["-m", "sp", "console", app, "--port", port]
+    command = ["-m", "sp", "console", app, "--port", port, "--workers", 2]
     with (
         program(*command, port=port, path="/console/") as process,
         sp_run(app, run_port),
         client_of(f"http://127.0.0.1:{port}") as client,
     ):
         assert settled(client)["live"] == {"console": f"http://127.0.0.1:{run_port}/console/"}
+        assert api(client, "graph")["nodes"][-1]["where"] == "the driver"
         assert client.get("/").headers["location"] == "console/"
         assert client.post("/console/api/test").status_code == 403  # As a form would send it.
     assert process.returncode == 143

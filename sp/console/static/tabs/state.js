@@ -83,7 +83,7 @@ function valueOf({ key, keys, value, parts, checkpoint }) {
   if (!value && key === null)
     return [
       el("h3", "Value"),
-      el("p.muted", keys.length ? "Type a key, or choose one." : "Nothing is stored yet."),
+      el("p.muted", keys.length ? "Type a key, or choose one." : "No key that can be typed is stored yet."),
     ];
   return [
     el(
