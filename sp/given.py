@@ -98,7 +98,8 @@ def _text(name: object, value: Any, depth: int) -> str:
             remember(t for each in _values(value) for t in _in(each))
         return _MASK
     if isinstance(value, str | os.PathLike):
-        text = scrubbed(str(value)[: 2 * _LONGEST]) if depth else str(value)
+        text = str(value)[: 2 * _LONGEST]
+        text = scrubbed(text) if depth else text
         text = public_url(str(value)) if _URL.match(text) else text
         return repr(text) if depth else text
     if isinstance(value, int) and value.bit_length() > 1024:

@@ -15,11 +15,9 @@ from sp.service import guard
 from sp.service.access import Access
 from sp.service.exchange import Message, Reads, Receive, Refusal, Response, Send, expect
 
-_QUICK, _WAITING, _ACTIONS = (
-    ("status", "graph", "history"),
-    ("state", "letters"),
-    ("replay", "test"),
-)
+_QUICK = ("status", "graph", "history")
+_WAITING = ("state", "letters")
+_ACTIONS = ("replay", "test")
 _PATIENCE = 5
 _BUSY = "this has to wait for a run that is busy in a step, or for a large folder"
 
@@ -44,10 +42,8 @@ class Console:
         await response._replace(headers=[*response.headers, *assets.HEADERS]).send_by(send)
 
     async def _route(self, scope: Message) -> Response:
-        headers, path = (
-            dict(scope["headers"]),
-            scope["path"].removeprefix(scope.get("root_path", "")),
-        )
+        headers = dict(scope["headers"])
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
         name = path.removeprefix("/console/api/")
         is_data = name != path
         guard.refuse_other_sites(headers, may_follow_link=not is_data)

@@ -44,6 +44,7 @@ def answer(found: list[history.Entry], readers: list[str], query: Query) -> Json
 
 
 def _summary(entry: history.Entry, readers: list[str]) -> Json:
+    rejected = [counts["rejected"] for counts in entry.counts.values()]
     shown = {name: getattr(entry, name) for name in ("id", "outcome", "started", "ended", "error")}
     read = [entry.counts[name]["rows_in"] for name in readers if name in entry.counts]
     return shown | {
@@ -51,9 +52,7 @@ def _summary(entry: history.Entry, readers: list[str]) -> Json:
             [name, _text(each)] for name, each in entry.details.items() if name != "console"
         ],
         "read": sum(read) if read else None,
-        "rejected": sum(counts["rejected"] for counts in entry.counts.values())
-        if entry.counts
-        else None,
+        "rejected": sum(rejected) if rejected else None,
     }
 
 
