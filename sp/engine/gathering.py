@@ -38,7 +38,8 @@ def gather(store: RocksStore, place: Place, build: portable.Build | None = None)
                 if name in entries and name not in whole:
                     ours = entries[name]
                     ours |= {n: _merged(ours.get(n), theirs[n]) for n in _MERGED if n in theirs}
-                    ours |= {n: _least(ours.get(n), theirs[n]) for n in _LEAST if n in theirs}
+                    if "announced" in theirs:  # Or it runs on the driver alone.
+                        ours |= {n: _least(ours.get(n), theirs[n]) for n in _LEAST}
                     ours["adopted"] = _least_adopted(ours, theirs)
     saved["shards"] = shards | {"indexes": []}
     store.write({manifest.ADDRESS: portable.pack(saved)})
