@@ -29,6 +29,7 @@ from sp.errors import RunError, Unavailable
 from sp.protocols import Reader
 from sp.storage import keys
 from sp.storage.folder import Folder, Scratch
+from sp.units import SECOND
 
 if TYPE_CHECKING:
     from sp.cluster.crew import Crew
@@ -38,6 +39,8 @@ T = TypeVar("T")
 _MOST_UNSENT = 200_000
 #: A worker that a row kills would be restarted for ever.
 _MOST_LOSSES = 5
+#: A run without input makes no commits, so losses this far apart do not add up.
+_QUIET_TIME = 600 * SECOND
 #: Even a run at rest has a round this often, and so notices a lost worker.
 _HEARTBEAT_SECONDS = 1.0
 
@@ -55,7 +58,7 @@ class Driver(Member):
     ) -> None:
         self.engine: Engine = self
         self._for_workers = job.for_workers(vertices, spots)
-        self._attempts = self._losses = 0
+        self._attempts = self._losses = self._lost_at = 0
         #: The writers of the attempt before.
         self._earlier: dict[str, Any] = {}
         self._variables: dict[str, Callable[[], Any]] = {}
@@ -132,6 +135,9 @@ class Driver(Member):
         """To the last checkpoint, as a new start would, but with the same handle."""
         problem = f"a worker was lost ({loss})"
         once = [reader.name for reader in self.readers if not reader.operator.can_reopen]
+        earlier, self._lost_at = self._lost_at, self.clock.steady()
+        if not self.changed and self._lost_at > earlier + _QUIET_TIME:
+            self._losses = 0
         self._losses, self.losses = self._losses + 1, self.losses + 1
         if not self.durable:
             raise RunError(f"{problem}, and with no checkpoint= there is nothing to go back to")
@@ -150,7 +156,7 @@ class Driver(Member):
         loop.start(self)
 
     def read(self, names: Iterable[str]) -> bool:
-        rounds, names = self.rounds, self._tables() or list(names)
+        rounds, names = self.rounds, loop.table_readers(self.loading) or list(names)
         self.may_park = self.durable
         self.make_room()
         self.catch_up(self.clock.wall())
@@ -172,11 +178,6 @@ class Driver(Member):
         if batches:
             rounds.stir()
         return not rounds.is_at_rest
-
-    def _tables(self) -> list[str]:
-        """Until every worker has its copy of a table, no other rows are read."""
-        copied = (step for step in self.steps if self.spots[step.name].is_copied)
-        return loop.table_readers(step for step in copied if not step.side_has_ended(0))
 
     def make_room(self) -> None:
         if threading.get_ident() != self.driver:  # A publish cannot be repeated after a loss.

@@ -10,7 +10,8 @@ from typing import Any, cast
 from sp import batches
 from sp.clock import ALWAYS
 from sp.cluster import nodes, parcels, routes
-from sp.cluster.homes import Homes
+from sp.cluster.effects import changed_outside
+from sp.cluster.homes import DRIVER, Homes
 from sp.cluster.news import Board, News, Seen, Standing, changes, distances
 from sp.cluster.nodes import SharedStep
 from sp.cluster.parcels import EVERYONE, Depot, Outbox
@@ -64,21 +65,21 @@ class Member(Engine):
         sources = [vertex for vertex in self.vertices if not vertex.inputs]
         #: No row, and no news that a step waits for, takes more rounds than this.
         self.depth = 2 + max(max(self._distances_from(each).values()) for each in sources) + 1
-        #: The steps whose copy of a table is not complete.
-        self._loading = [
+        #: The steps whose copy of a table is not complete. Until it is, no other rows are read.
+        self.loading = [
             step
             for step in self.steps
             if self.spots[step.name].is_copied and step.side_is_bounded(0)
         ]
-        self.depth += bool(self._loading)
+        self.depth += bool(self.loading)
         self.board = Board(self.depth)
         self._pause_for_tables()
 
     def _pause_for_tables(self) -> None:
         """What the last start left undone would reach the workers early, and wait out of order."""
-        paused = graph.before(step.vertex.inputs[0][0] for step in self._loading)
+        paused = graph.before(step.vertex.inputs[0][0] for step in self.loading)
         for step in self.steps:
-            step.is_paused = step.vertex in paused
+            step.is_paused = step.vertex in paused and step not in self.loading
         self.attention, self.due = True, ALWAYS
 
     def _make_routes(self) -> Iterator[routes.Route]:
@@ -107,9 +108,12 @@ class Member(Engine):
         else:
             send = self.routes[node.name, index].send
 
+        earlier = graph.before([node.vertex.inputs[index][0]]) if self.member == DRIVER else ()
+        is_lent = any(changed_outside(each.operator) for each in earlier)
+
         def send_own(data: Any, md: Metadata) -> None:
-            """A publisher may change its data once the call has returned."""
-            send(batches.snapshot(data) if self.publishing else data, md)
+            """A publisher may change its data later, and so may a function that gave its own."""
+            send(batches.snapshot(data) if is_lent or self.publishing else data, md)
 
         return send_own
 
@@ -157,8 +161,8 @@ class Member(Engine):
 
     def take_parcels(self) -> dict[int, list[Any]]:
         """End this member's round."""
-        if any(0 in step.ended_sides for step in self._loading):
-            self._loading = [step for step in self._loading if 0 not in step.ended_sides]
+        if any(0 in step.ended_sides for step in self.loading):
+            self.loading = [step for step in self.loading if 0 not in step.ended_sides]
             self._pause_for_tables()
         for route in self.routes.values():
             route.before_report()

@@ -1,6 +1,6 @@
 """Bringing the workers' state into the checkpoint folder. It needs neither Ray nor the pipeline."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Any
 
 from sp import portable
@@ -30,8 +30,9 @@ def gather(store: RocksStore, place: Place, build: portable.Build | None = None)
     renumbered(store, [entries[name] for name in divided], ())
     for name in divided:
         _add(store, before[name], store, entries[name])
-    for index in shards["indexes"]:
-        with closing(Shard(place, index)) as shard:
+    with ExitStack() as stack:
+        # All at first, since a live run soon removes the objects of an earlier checkpoint.
+        for shard in [stack.enter_context(closing(Shard(place, at))) for at in shards["indexes"]]:
             for name, theirs in manifest.load(shard.store, build)["steps"].items():
                 if name in divided:
                     _add(shard.store, theirs, store, entries[name], divided[name]["copied"])

@@ -24,13 +24,14 @@ def replay_journal(engine: Engine) -> None:
     entries = engine.journal.entries()
     if engine.upgrade:
         entries = engine.upgrade.translate(entries)
+    has_any = False
     for time, kind, name, packed in entries:
-        if engine.changed and time > engine.now + _A_PAUSE:  # Workers had time for rounds then.
+        if has_any and time > engine.now + _A_PAUSE:  # Workers had time for rounds then.
             engine.drain()
             engine.catch_up(time)
             engine.drain()
         engine.catch_up(time)
-        engine.changed = True
+        engine.changed = has_any = True
         if kind == INPUT:
             engine.publishing = True
             _named(callbacks, name).take_published(portable.unpack(packed))
@@ -43,7 +44,7 @@ def replay_journal(engine: Engine) -> None:
         if engine.attention:
             engine.settle()
         engine.end_publish()
-    if engine.changed:
+    if has_any:  # Else no round: its news would undo what the steps do as they start.
         engine.drain()
     _set_replaying(engine, False)
     engine.attention, engine.due = True, ALWAYS

@@ -283,6 +283,41 @@ def test_a_replay_of_dead_letters_that_loses_a_worker_skips_none():
     assert (run.variables["out"], len(run.dead_letters), run.engine.losses) == (["a", "b"], 0, 1)
 
 
+def test_losses_do_not_add_up_in_a_run_that_is_idle_between(clock):
+    run = served(counter(), workers=1, **DURABLE)
+    for _ in range(7):
+        clock.advance("11m")
+        run.engine.crew.kill(1)
+        clock.advance("1s")
+    assert run.engine.losses == 7
+
+
+def test_what_a_function_goes_on_changing_is_sent_as_it_was():
+    totals = {"n": 0}
+
+    def count(_):
+        totals["n"] += 1
+        return totals
+
+    steps = sp.map(count) | sp.each(lambda each: each["n"])
+    assert output(steps, range(60), 1, workers=2) == list(range(1, 61))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_time_far_ahead_does_not_make_a_continued_run_late(workers):
+    def run(name, *times):
+        Path(name).write_text("".join(f'{{"k": "a", "t": {time}}}\n' for time in times))
+        named = sp.join.lookup(
+            sp.read.from_database("sqlite:///names.db", query="select 'a' as k"), "k"
+        )
+        counts = sp.read.from_json("*.jsonl") | named | counts_by("10s", "t", "it")
+        return sp.run(counts | sp.write.to_variable("out"), workers=workers, **DURABLE)
+
+    Path("names.db").touch()
+    run("1.jsonl", 1, 9e9)
+    assert run("2.jsonl", 21).variables["out"]["window_start"].to_list() == [20]
+
+
 def test_a_followed_file_is_shared_as_it_grows():
     Path("in.jsonl").write_text('"a"\n"b"\n')
     lines = sp.read.from_json("in.jsonl", follow=True) | counter() | sp.write.to_json("out.jsonl")

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import sp
+from sp.engine import gathering
 from tests.operations.support import command, exported
 from tests.support import counter, python, script, served, slot
 
@@ -117,3 +118,21 @@ def test_sp_check_counts_it_and_needs_no_ray():
     checked = python("-m", "sp", "check", "app.py")
     assert checked.returncode == 0, checked.stderr
     assert ["count", "kept", "50"] in [line.split()[:3] for line in checked.stdout.splitlines()]
+
+
+def test_a_slow_look_at_a_live_run_does_not_miss_the_objects_that_it_removes(monkeypatch):
+    def add_slowly(source, *arguments):
+        if len(sources := seen.union([source])) == 2:  # That of the first worker.
+            for key in "ab":
+                run.publish("in", key)
+                run.checkpoint()
+        seen.update(sources)
+        add(source, *arguments)
+
+    add, seen = gathering._add, set()
+    monkeypatch.setattr("sp.storage.kept.shard._GRACE_SECONDS", -1)
+    monkeypatch.setattr(gathering, "_add", add_slowly)
+    with start() as run:
+        run.publish("in", KEYS)
+        run.checkpoint()
+        assert exported("count") == ONES
