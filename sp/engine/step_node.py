@@ -219,8 +219,9 @@ class StepNode(StepServices):
             return False
         # Later steps only work once this one has nothing left, so they see the time last.
         self._announced, self._fired = self.event_time, False
-        self.released = self.operator.output_time(self.event_time)
+        released = self.operator.output_time(self.event_time)
         self.operator.on_event_time(self.event_time)
+        self.released = released  # Not sooner, or the rows that it has just sent could be late.
         return True
 
     def _inputs_ended(self) -> bool:

@@ -351,3 +351,11 @@ def test_a_bounded_right_side_does_not_run_ahead_of_a_live_left_one(clock):
 def test_keys_of_different_lengths_are_refused():
     with pytest.raises(sp.PipelineError, match="as many fields"):
         output(sp.join.lookup(right_side(), ["k", "t"], right_key="k"), [])
+
+
+def test_a_windows_rows_are_not_late_for_the_second_side_that_they_reach():
+    rows = sp.read.from_iterable([{"t": t, "k": t % 3} for t in range(0, 40, 2)])
+    sessions = rows | sp.window.session("3s", "t", time_unit="s", key="k", agg={"n": "count(*)"})
+    join = sp.join.interval(sessions, "window_end", "1s", time_unit="s", key="k", lateness="0s")
+    run = sp.run(sessions | join | sp.write.to_variable("out"))
+    assert (len(run.variables["out"]), len(run.dead_letters)) == (20, 0)
