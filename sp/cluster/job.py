@@ -20,7 +20,7 @@ from sp.protocols import Reader
 #: What others need to know of an operator to find their way through the graph.
 _OUTLINE = (
     *("outputs", "takes_any_output", "own_partition", "merges_inputs", "nesting", "keys_by"),
-    *("takes_input", "gives_output", "sets_event_time", "keeps_order"),
+    *("takes_input", "gives_output", "sets_event_time", "keeps_order", "loads_first"),
     *("bounded", "callback", "journaled"),
 )
 

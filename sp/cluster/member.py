@@ -179,7 +179,10 @@ class Member(Engine):
             if isinstance(node, SharedStep):
                 yield (name, None), node.standing()
             else:
-                yield (name, None), Standing(node.ended, node.released, node.is_holding)
+                yield (
+                    (name, None),
+                    Standing(node.ended, node.released, node.is_holding, node.is_waiting),
+                )
             if not node.inputs or node.operator.own_partition:
                 for each in node.partition_names():
                     yield (name, each), (node.status(each), node.version(each))

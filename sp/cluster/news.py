@@ -24,17 +24,19 @@ class Standing(NamedTuple):
     ended: bool = False
     released: int | None = None
     is_holding: bool = False
+    is_waiting: bool = False
     #: For a shared step with its own event time: the time that it would move on to.
     proposed: int | None = None
     has_fired_all: bool = False
 
     @classmethod
     def of_all(cls, found: Iterable[Standing]) -> Standing:
-        ended, released, is_holding, proposed, has_fired_all = zip(*found, strict=True)
+        ended, released, is_holding, is_waiting, proposed, has_fired_all = zip(*found, strict=True)
         return cls(
             all(ended),
             None if None in released else min(released),
             any(is_holding),
+            any(is_waiting),
             max((time for time in proposed if time is not None), default=None),
             all(has_fired_all),
         )
@@ -139,8 +141,14 @@ class Seen:
 
     @property
     def is_holding(self) -> bool:
-        lately = self._board.since(self.vertex.name, None, self._delay)
-        return any(each is None or each.is_holding for each in lately)
+        return any(each is None or each.is_holding for each in self._lately())
+
+    @property
+    def is_waiting(self) -> bool:
+        return any(each is None or each.is_waiting for each in self._lately())
+
+    def _lately(self) -> list[Standing | None]:
+        return self._board.since(self.vertex.name, None, self._delay)
 
     def partition_names(self) -> Iterable[str]:
         """Those of the latest news too, which hold event time back until their rows are here."""

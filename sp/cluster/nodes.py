@@ -52,7 +52,14 @@ class SharedStep(StepNode):
     def standing(self) -> Standing:
         times = (self.proposed, self.event_time) if self.operator.sets_event_time else ()
         proposed = max((time for time in times if time is not None), default=None)
-        return Standing(self.ended, self.released, self.is_holding, proposed, self.has_fired_all)
+        return Standing(
+            self.ended,
+            self.released,
+            self.is_holding,
+            self.is_waiting,
+            proposed,
+            self.has_fired_all,
+        )
 
     def agree(self, standing: Standing | None) -> None:
         if standing and standing.proposed is not None:

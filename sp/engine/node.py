@@ -170,6 +170,11 @@ class Node(Generic[Kind]):
         """Whether rows of an input that ends may still be waiting in it."""
         return self.held > 0 and not self.ended and self.vertex.is_bounded
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether rows may be waiting in it for its table, as when a journal is replayed."""
+        return False
+
     def perform(self, action: Callable[..., None], *arguments: Any) -> None:
         """Do work that comes from another process, where a watch can time it as this node's."""
         action(*arguments)

@@ -47,6 +47,7 @@ class Partitions:
             for side, edge in enumerate(node.inputs)
             for way, source, between in _sources(edge.source, (side,))
         ]
+        self._joins = [step for *_, between in self._sources for step in _with_tables(between)]
         self._known: dict[Hashable, Partition] = {}
         #: Those that only batches tell of, as when a step emits with metadata of its own, or
         #: the journal is replayed before its reader has listed them.
@@ -63,6 +64,8 @@ class Partitions:
                 if label not in self._known:
                     self._known[label] = known = _partition(label, name, source)
                     known.status = partial(_status_after, between, known.status)
+                    if joins := _with_tables(between):
+                        _hold_back(known, joins)
                     self._strays.pop(label, None)
                 found.append(self._known[label])
         return found
@@ -82,7 +85,8 @@ class Partitions:
         return next((status for status in worst if status in found), "ended")
 
     def times(self) -> list[Hashable]:
-        return [source.headway for _, source, _ in self._sources]
+        times: list[Hashable] = [source.headway for _, source, _ in self._sources]
+        return [*times, *(step.is_waiting for step in self._joins)] if self._joins else times
 
 
 def versions(node: Node[Operator]) -> Iterator[Hashable]:
@@ -115,6 +119,21 @@ def _status_after(between: Between, at_source: Callable[[], PartitionStatus]) ->
     status = at_source()
     waits = status == "ended" and any(step.is_holding for step in between)
     return "behind" if waits else status
+
+
+def _with_tables(between: Between) -> Between:
+    return tuple(step for step in between if getattr(step.vertex.operator, "loads_first", ()))
+
+
+def _hold_back(partition: Partition, joins: Between) -> None:
+    """Neither event time nor silence may overtake rows that wait for a table."""
+    status, event_time = partition.status, partition.event_time
+
+    def waits() -> bool:
+        return any(step.is_waiting for step in joins)
+
+    partition.status = lambda: "behind" if waits() else status()
+    partition.event_time = lambda: None if waits() else event_time()
 
 
 def _partition(label: Hashable, name: str, source: Any) -> Partition:

@@ -93,6 +93,11 @@ class StepNode(StepServices):
             is_pickled = portable.pickle_in(packed) is not None
             self.own_state().set(key, portable.unpack(packed), is_pickled)
 
+    @property
+    def is_waiting(self) -> bool:
+        sides = (side for side in self.operator.loads_first if self.side_is_bounded(side))
+        return any(self.parked or side not in self.ended_sides for side in sides)
+
     def partition_names(self) -> Iterable[str]:
         """For a step whose output is a partition of its own."""
         return [self.name]

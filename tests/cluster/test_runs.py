@@ -318,6 +318,19 @@ def test_a_time_far_ahead_does_not_make_a_continued_run_late(workers):
     assert run("2.jsonl", 21).variables["out"]["window_start"].to_list() == [20]
 
 
+@pytest.mark.parametrize("workers", [0, 2])
+def test_event_time_does_not_overtake_journaled_rows_that_wait_for_a_table(workers):
+    named = sp.join.lookup(sp.read.from_iterable([{"k": 1}]), "k")
+    steps = counts_by("5s", "t", "first") | named | counts_by("10s", "window_start", "second")
+    run = served(steps, workers=workers, **DURABLE)
+    for time in range(0, 60, 5):
+        run.publish("in", {"k": 1, "t": time})
+    sp.testing.kill(run)
+    run = served(steps, workers=workers, **DURABLE)
+    eventually(lambda: len(run.variables["out"]) == 5)
+    assert (run.variables["out"]["n"].to_list(), len(run.dead_letters)) == ([2] * 5, 0)
+
+
 def test_a_followed_file_is_shared_as_it_grows():
     Path("in.jsonl").write_text('"a"\n"b"\n')
     lines = sp.read.from_json("in.jsonl", follow=True) | counter() | sp.write.to_json("out.jsonl")
