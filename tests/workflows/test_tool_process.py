@@ -39,7 +39,8 @@ def with_a_child(then, **options):
 
 def test_a_timeout_ends_the_group(family, monkeypatch):
     # The time is up once the tool has started its child, however slow the machine.
-    times = lambda: 100.0 if Path("ready").exists() else 0.0  # noqa: E731
+    start = iter([0.0])  # The tool may be ready before its deadline is set.
+    times = lambda: next(start, 100.0 if Path("ready").exists() else 0.0)  # noqa: E731
     monkeypatch.setattr("sp.operators.workflows.tools.program.monotonic", times)
     with pytest.raises(sp.ToolError, match=r"timed out after 30 s.*\n  working") as raised:
         sp.run(with_a_child("echo working; touch ready; wait", timeout="30s"))
