@@ -67,7 +67,8 @@ def to_kafka(
     writer.system = connection or writer.settings.brokers
     writer.composer = Composer(key, headers, format, schema)
     writer.allow_repeats = allow_repeats
-    writer.order_matters = key if isinstance(key, str) else key is not None
+    # With no `key`, a record may be a `Message` that has one.
+    writer.order_matters = key if isinstance(key, str) else True
     return writer
 
 

@@ -56,7 +56,8 @@ def test_a_writer_says_which_order_it_needs():
     def to_kafka(key):
         return sp.write.to_kafka("out", "127.0.0.1:1", key=key)
 
-    assert where(by_symbol(), to_kafka(None)) == where(by_symbol(), to_kafka("sym")) == BY_SYMBOL
+    assert where(by_symbol(), to_kafka("sym")) == BY_SYMBOL
+    assert where(by_symbol(), to_kafka(None)) == BY_SYMBOL + IN_ORDER
     assert where(by_symbol(), to_kafka("user")) == BY_SYMBOL + IN_ORDER
     assert where(by_symbol(), sp.write.to_variable("out", "overwrite")) == BY_SYMBOL + IN_ORDER
 
