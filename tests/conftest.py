@@ -2,6 +2,7 @@ import gc
 import os
 import signal
 import socket
+import sys
 
 import pytest
 
@@ -45,8 +46,10 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def own_folder_and_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    digits = sys.get_int_max_str_digits()  # `sp state` lifts the limit for its process.
     yield
     sp.teardown()
+    sys.set_int_max_str_digits(digits)
 
 
 @pytest.fixture(autouse=True)

@@ -19,8 +19,8 @@ def of(vertices: list[Vertex]) -> list[str]:
 
 
 def _output(writer: Writer) -> str | None:
-    is_shown = writer.kind == "to_console" or writer.subject.startswith("/dev/")
-    if is_shown or writer.variable or writer.replies:
+    is_device = writer.destination is None and writer.subject.startswith("/dev/")
+    if is_device or writer.kind == "to_console" or writer.variable or writer.replies:
         return None
     at = f" at {writer.system}" if writer.system else ""
     return writer.destination or f"{writer.kind}({writer.subject}){at}"

@@ -97,8 +97,8 @@ def test_a_checkpoint_does_not_rewrite_a_long_range(window, clock, monkeypatch):
     run = served(window(agg={"n": "count(*)", "middle": "median(v)"}), checkpoint="state")
     flush, written = run.engine.cache.flush, []
 
-    def measured(changes):
-        flush(changes)
+    def measured(changes, *more):
+        flush(changes, *more)
         written.append(sum(len(value or b"") for value in changes.values()))
 
     monkeypatch.setattr(run.engine.cache, "flush", measured)

@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 import sp
+from sp.engine import graph
 from sp.runs import history
+from sp.versions import outputs
 from sp.versions.registry import Registry
 from tests.commands import sp_command
 from tests.support import script
@@ -165,3 +167,11 @@ def test_a_promotion_that_another_overtakes_is_refused():
     versions("record", "app.py")
     assert "meanwhile" in versions("promote", "app@1", "production", status=1)
     assert [move.params for move in Registry("app").index().moves] == [{"by": "the other"}]
+
+
+def test_a_file_in_shared_memory_is_an_output_and_a_device_is_not():
+    def written(path):
+        return outputs.of(graph.build([sp.read.from_iterable([]) | sp.write.to_json(path)]))
+
+    assert written("/dev/shm/out.jsonl") == ["/dev/shm/out.jsonl"]
+    assert written("/dev/stdout") == written("/dev/null") == []
