@@ -24,7 +24,7 @@ SERVERS = "kafka", "apicurio", "azurite"
 TASKS = {
     "example": ("", ["sp run examples/aircraft.py"]),
     "install": (TOOLS, []),
-    "test": (TOOLS, ["pytest -q -n 3 --dist loadgroup"]),
+    "test": (TOOLS, ["pytest -q -n 4 --dist loadgroup"]),
     "lint": (TOOLS, ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
     "servers": (TOOLS, [f"python -m tests.servers.{name}" for name in SERVERS]),
     "bench": (TOOLS, ["python -m benchmarks.run"]),

@@ -45,7 +45,7 @@ def checkout(tmp_path):
 
 @pytest.mark.timeout(600)
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.long)])
 def test_it_installs_and_runs(source, checkout):
     requirement = f"git+{checkout.as_uri()}"
     if source == "wheel":

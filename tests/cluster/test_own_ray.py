@@ -142,6 +142,7 @@ def test_ctrl_c_commits_though_a_terminal_sends_it_to_every_process(driver):
     assert_nothing_is_left(driver, dashboard)
 
 
+@pytest.mark.long
 def test_sigkill_leaves_no_process(driver):
     dashboard = dashboard_of(driver)
     assert driver.end(SIGKILL) == -SIGKILL

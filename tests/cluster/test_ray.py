@@ -237,6 +237,7 @@ def test_kafka_through_kills_a_new_partition_and_other_numbers_of_workers(ray, k
     assert topics.output() == embedded
 
 
+@pytest.mark.long
 def test_state_in_s3_outlives_the_folder_and_a_stale_driver(ray, s3, kafka, embedded):
     s3.start()
     topics, url = Topics(kafka), f"{s3.url}/backup"

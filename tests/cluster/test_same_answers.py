@@ -42,9 +42,8 @@ def test_shared_steps_give_the_same_rows(case):
     assert found[0]
 
 
-@pytest.mark.parametrize(
-    "case", sorted(CASES.keys() - {"interval"})
-)  # Its inputs' turns decide its order.
+# The turns of an interval join's inputs decide its order.
+@pytest.mark.parametrize("case", sorted(CASES.keys() - {"interval"}))
 def test_a_writer_that_needs_the_order_gets_it(case):
     write_input()
     assert plain_run(case, True, workers=2)[1] == plain_run(case, True)[1]
@@ -64,7 +63,12 @@ def mishaps(rng, gap):
         engine.crew.kill(rng.randrange(1, engine.members))
 
 
-@pytest.mark.parametrize("case", CASES)
+def long_if_chained(case):
+    is_chained = ", then " in case or case == "window of windows"
+    return pytest.param(case, marks=[pytest.mark.long] if is_chained else [])
+
+
+@pytest.mark.parametrize("case", [long_if_chained(case) for case in CASES])
 def test_state_survives_losses_crashes_and_other_numbers_of_workers(case):
     write_input()
     rng, output, run, counts = random.Random(case), {}, None, []

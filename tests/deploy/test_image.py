@@ -103,6 +103,7 @@ def passes(url, probe):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_the_image_installs_serves_stops_and_carries_on(brokers, tmp_path):
     (kafka, mosquitto), (port,) = brokers, free_ports(1)
     cluster, image, url = Cluster(kafka.address), Image(tmp_path), f"http://127.0.0.1:{port}"

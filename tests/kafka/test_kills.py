@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 from confluent_kafka import Producer
 
+from tests.kafka.cluster import CLIENTS
 from tests.kafka.job import MOMENTS, main
 from tests.kafka.together import with_both_clients
 from tests.processes import in_new_process
@@ -105,6 +106,7 @@ class Job:
         assert sorted(output, key=lambda r: r["key"]) == sorted(expected, key=lambda r: r["key"])
 
 
+@pytest.mark.parametrize("client", [CLIENTS[0], pytest.param(CLIENTS[1], marks=pytest.mark.long)])
 def test_killing_the_run_loses_and_repeats_nothing(kafka):
     job, moments = Job(kafka), random.Random(1)
     with feeding(kafka, job.source) as sent:
@@ -118,6 +120,7 @@ def test_killing_the_run_loses_and_repeats_nothing(kafka):
         job.finish(process, sent)
 
 
+@pytest.mark.long
 def test_killing_the_broker_too_loses_and_repeats_nothing(cluster, broker):
     def scenario(kafka, broker):
         job, moments = Job(kafka), random.Random(2)

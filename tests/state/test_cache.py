@@ -186,7 +186,9 @@ MEMORY = """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
-@pytest.mark.parametrize(("keys", "size"), [(1_200_000, 30), (6000, 100_000)])
+@pytest.mark.parametrize(
+    ("keys", "size"), [pytest.param(1_200_000, 30, marks=pytest.mark.long), (6000, 100_000)]
+)
 def test_memory_follows_the_cache_and_not_the_keys(keys, size, tmp_path):
     result = python(script(MEMORY), keys, size, env=os.environ | {"TMPDIR": str(tmp_path)})
     assert int(result.stdout) < 200
