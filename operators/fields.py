@@ -7,6 +7,8 @@ from keyword import iskeyword
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from msgspec import Struct, structs
+
 from sp import batches, tables
 from sp.context import ABSENT, Metadata, StepContext
 from sp.errors import DataError, PipelineError
@@ -260,6 +262,8 @@ def as_dict(record: Any) -> dict[Any, Any]:
     """A record's fields, in a dict of its own. One without fields is the field `value`."""
     if isinstance(record, Mapping):
         return dict(record)
+    if isinstance(record, Struct):
+        return structs.asdict(record) or {"value": record}
     return {name: getattr(record, name) for name in names_in(record)} or {"value": record}
 
 

@@ -29,7 +29,7 @@ class AsOf(Join):
         return {**super().shape(), "tolerance in ns": self.tolerance}
 
     def dividers(self) -> Mapping[str, Divide]:
-        return {"posted": _divide_waiting}
+        return {"posted": divide_posted}
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
@@ -118,7 +118,8 @@ class AsOf(Join):
             self.give_up(ticket, right)
 
 
-def _divide_waiting(label: Any, tag: Any, home: Home) -> Mapping[int, Any]:
+def divide_posted(label: Any, tag: Any, home: Home) -> Mapping[int, Any]:
+    """For a side and a list of its rows, each with its key first."""
     side, waiting = tag
     parts = by_item(itemgetter(0))(label, waiting, home)
     return {member: (side, part) for member, part in parts.items()}

@@ -1,24 +1,28 @@
 """`sp.join.interval`."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from itertools import chain
 from operator import itemgetter
 from typing import Any, Unpack
 
 from sp.context import StepContext
 from sp.errors import PipelineError
 from sp.operators.functions.keys import Key
-from sp.operators.joins.asof import TimeJoinOptions
+from sp.operators.joins.asof import TimeJoinOptions, divide_posted
 from sp.operators.joins.base import How, Join
 from sp.operators.joins.layout import LEFT, RIGHT
 from sp.operators.time.intake import Rows
 from sp.operators.time.timing import TimeColumn, timing
 from sp.pipeline import Chainable
-from sp.sharing import Divide, by_value
+from sp.sharing import Divide
 from sp.units import Duration, nanoseconds
 
-#: A row's subkey is its time, then its number.
-NUMBER_BITS = 56
+#: A row's subkey is its time, its number and a bit that says whether it has had a match.
+NUMBER_BITS, _MATCHED = 56, 1
 _PAGE = 256
+#: A row's key, and its subkey without that bit.
+Place = tuple[Hashable, int]
 
 
 class Interval(Join):
@@ -32,11 +36,11 @@ class Interval(Join):
         return {**super().shape(), "before and after in ns": list(self.reach[LEFT])}
 
     def dividers(self) -> Mapping[str, Divide]:
-        return {"posted": by_value(itemgetter(1))}
+        return {"posted": divide_posted}
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
-        #: For each side, by key: each row, and whether it is still owed an unmatched output.
+        #: For each side, by key: its rows.
         self._rows = ctx.buffers("left"), ctx.buffers("right")
         #: How many rows each side has for a key, which saves most searches of the store.
         self._sizes = ctx.slots("left sizes", initial=0), ctx.slots("right sizes", initial=0)
@@ -50,45 +54,60 @@ class Interval(Join):
 
     def _take(self, rows: Rows, side: int) -> None:
         rows, (before, after), notes = self.in_time(rows), self.reach[side], self.ctx.notes
-        for key, time, record in zip(rows.keys, rows.times, self.records(rows, side), strict=True):
-            unmatched = True
-            for other in self._matches(1 - side, key, time - before, time + after):
-                self.pair(*((record, other) if side == LEFT else (other, record)))
-                unmatched = False
-            notes["rows"] = number = notes.get("rows", 0) + 1
-            subkey = (time << NUMBER_BITS) + number
-            self._rows[side].put(key, subkey, (record, unmatched), self.pickle)
-            self._sizes[side].set(key, self._sizes[side].get(key) + 1)
-            self._ends.post(time + after + 1, (side, key, subkey))
-            self.ctx.counts.held += unmatched
+        by_end: dict[int, list[Place]] = {}
+        found = zip(rows.keys, rows.times, self.records(rows, side), strict=True)
+        try:
+            for key, time, record in found:
+                is_matched = False
+                for other in self._matches(1 - side, key, time - before, time + after):
+                    self.pair(*((record, other) if side == LEFT else (other, record)))
+                    is_matched = True
+                notes["rows"] = number = notes.get("rows", 0) + 1
+                subkey = (time << NUMBER_BITS) + 2 * number
+                self._rows[side].put(key, subkey + is_matched, record, self.pickle)
+                by_end.setdefault(time + after + 1, []).append((key, subkey))
+                self.ctx.counts.held += not is_matched
+        finally:  # The rows before one that cannot be stored are kept.
+            self._resize(side, chain.from_iterable(by_end.values()), 1)
+            for end, places in by_end.items():
+                for first in range(0, len(places), _PAGE):
+                    self._ends.post(end, (side, places[first : first + _PAGE]))
         self.flush()
+
+    def _resize(self, side: int, places: Iterable[Place], sign: int) -> None:
+        sizes = self._sizes[side]
+        for key, count in Counter(map(itemgetter(0), places)).items():
+            if size := sizes.get(key) + sign * count:
+                sizes.set(key, size)
+            else:
+                sizes.delete(key)
 
     def _matches(self, side: int, key: Hashable, low: int, high: int) -> Iterator[Any]:
         if not (self.matchable(key) and self._sizes[side].get(key)):
             return
-        start, stop = low << NUMBER_BITS, (high + 1) << NUMBER_BITS
+        kept, start, stop = self._rows[side], low << NUMBER_BITS, (high + 1) << NUMBER_BITS
         while True:
-            page = self._rows[side].scan(key, start, stop, _PAGE)
-            for subkey, (record, unmatched) in page:
-                if unmatched:
-                    self._rows[side].put(key, subkey, (record, False), self.pickle)
+            page = kept.scan(key, start, stop, _PAGE)
+            for subkey, record in page:
+                if not subkey & _MATCHED:
+                    kept.delete(key, subkey)
+                    kept.put(key, subkey | _MATCHED, record, self.pickle)
                     self.ctx.counts.held -= 1
                 yield record
             if len(page) < _PAGE:
                 return
-            start = page[-1][0] + 1
+            start = (page[-1][0] | _MATCHED) + 1
 
     def on_due(self, key: Hashable, time: int, tag: Any) -> None:
-        side, key, subkey = tag
-        record, unmatched = self._rows[side].get(key, subkey)
-        self._rows[side].delete(key, subkey)
-        if left := self._sizes[side].get(key) - 1:
-            self._sizes[side].set(key, left)
-        else:
-            self._sizes[side].delete(key)
-        if unmatched:
-            self.ctx.counts.held -= 1
-            self.pair_with_nothing(record, side)
+        side, ended = tag
+        kept = self._rows[side]
+        self._resize(side, ended, -1)
+        for (key, subkey), is_unmatched in zip(ended, kept.have(ended), strict=True):
+            record = kept.get(key, subkey) if is_unmatched and self.is_outer[side] else None
+            kept.delete(key, subkey if is_unmatched else subkey | _MATCHED)
+            if is_unmatched:
+                self.ctx.counts.held -= 1
+                self.pair_with_nothing(record, side)
 
     def due_by(self, time: int) -> int:
         return time + max(self.reach[LEFT]) + 1

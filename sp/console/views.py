@@ -92,8 +92,8 @@ def _passed(entry: Entry, stretch: int | None, time: Any) -> list[Any]:
     return [{"has passed": True} if stretch is None else {"passed at": _time(time)}]
 
 
-def _in_reach(entry: Entry, subkey: int, slot: Any) -> list[Any]:
-    return _with({"event time": _time(subkey >> NUMBER_BITS)}, slot[0])
+def _in_reach(entry: Entry, subkey: int, row: Any) -> list[Any]:
+    return _with({"event time": _time(subkey >> NUMBER_BITS)}, row)
 
 
 def _latest(entry: Entry, _: None, slot: Any) -> list[Any]:

@@ -1,7 +1,7 @@
 """Many values for each key, in subkey order. Adding one does not rewrite the others."""
 
 from bisect import bisect_left, insort
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from sp import portable
@@ -54,6 +54,13 @@ class Buffers:
             self._changes[address] if address in self._changes else self._cache.store.get(address)
         )
         return None if packed is None else portable.unpack(packed)
+
+    def have(self, places: Iterable[tuple[Hashable, int]]) -> list[bool]:
+        """For each key and subkey, whether it has a value. Far quicker than `get` for each."""
+        changes, prefix = self._changes, self._prefix
+        addresses = [keys.address(prefix, key) + _ordered(subkey) for key, subkey in places]
+        stored = iter(self._cache.store.get_all([at for at in addresses if at not in changes]))
+        return [(changes[at] if at in changes else next(stored)) is not None for at in addresses]
 
     def delete(self, key: Hashable, subkey: int) -> None:
         prefix = keys.address(self._prefix, key)

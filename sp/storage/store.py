@@ -82,6 +82,9 @@ class RocksStore:
     def get(self, address: bytes) -> bytes | None:
         return self._guarded(self._reader().get, address)  # type: ignore[no-any-return]
 
+    def get_all(self, addresses: list[bytes]) -> list[bytes | None]:
+        return self._guarded(self._reader().get, addresses)  # type: ignore[no-any-return]
+
     def scan(self, start: bytes, stop: bytes, limit: int) -> list[tuple[bytes, bytes]]:
         """The first entries from `start` up to but not including `stop`."""
         cursor = self._cursor(start, stop)
@@ -168,6 +171,9 @@ class ScratchStore:
 
     def get(self, address: bytes) -> bytes | None:
         return self._spilled.get(address) if self._spilled else self._entries.get(address)
+
+    def get_all(self, addresses: list[bytes]) -> list[bytes | None]:
+        return list(map(self.get, addresses))
 
     def scan(self, start: bytes, stop: bytes, limit: int) -> list[tuple[bytes, bytes]]:
         if self._spilled:

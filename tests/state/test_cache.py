@@ -160,6 +160,8 @@ def test_buffers_scan_in_order(store, seed):
             stop, limit = subkey + rng.randrange(40), rng.randint(1, 9)
             within = sorted(entry for entry in model[key].items() if subkey <= entry[0] < stop)
             assert buffers.scan(key, subkey, stop, limit) == within[:limit]
+            near = range(subkey, subkey + limit)
+            assert buffers.have((key, at) for at in near) == [at in model[key] for at in near]
         harness.disturb(rng)
 
 
