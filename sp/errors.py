@@ -20,6 +20,10 @@ class StateError(Error):
     """A value or key cannot be stored, or stored state does not fit the pipeline."""
 
 
+class Unstorable(StateError):
+    """What a step must keep cannot be stored. The step is left half-way, so the run stops."""
+
+
 class CheckpointError(Error):
     """The checkpoint folder is locked, damaged, full or of another format."""
 

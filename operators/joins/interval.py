@@ -56,22 +56,20 @@ class Interval(Join):
         rows, (before, after), notes = self.in_time(rows), self.reach[side], self.ctx.notes
         by_end: dict[int, list[Place]] = {}
         found = zip(rows.keys, rows.times, self.records(rows, side), strict=True)
-        try:
-            for key, time, record in found:
-                is_matched = False
-                for other in self._matches(1 - side, key, time - before, time + after):
-                    self.pair(*((record, other) if side == LEFT else (other, record)))
-                    is_matched = True
-                notes["rows"] = number = notes.get("rows", 0) + 1
-                subkey = (time << NUMBER_BITS) + 2 * number
-                self._rows[side].put(key, subkey + is_matched, record, self.pickle)
-                by_end.setdefault(time + after + 1, []).append((key, subkey))
-                self.ctx.counts.held += not is_matched
-        finally:  # The rows before one that cannot be stored are kept.
-            self._resize(side, chain.from_iterable(by_end.values()), 1)
-            for end, places in by_end.items():
-                for first in range(0, len(places), _PAGE):
-                    self._ends.post(end, (side, places[first : first + _PAGE]))
+        for key, time, record in found:
+            is_matched = False
+            for other in self._matches(1 - side, key, time - before, time + after):
+                self.pair(*((record, other) if side == LEFT else (other, record)))
+                is_matched = True
+            notes["rows"] = number = notes.get("rows", 0) + 1
+            subkey = (time << NUMBER_BITS) + 2 * number
+            self._rows[side].put(key, subkey + is_matched, record, self.pickle)
+            by_end.setdefault(time + after + 1, []).append((key, subkey))
+            self.ctx.counts.held += not is_matched
+        self._resize(side, chain.from_iterable(by_end.values()), 1)
+        for end, places in by_end.items():
+            for first in range(0, len(places), _PAGE):
+                self._ends.post(end, (side, places[first : first + _PAGE]))
         self.flush()
 
     def _resize(self, side: int, places: Iterable[Place], sign: int) -> None:

@@ -10,7 +10,7 @@ from sp import batches
 from sp.context import Metadata, without_offsets
 from sp.dead_letters import DeadLetter
 from sp.engine.graph import readers
-from sp.errors import CheckpointError, ConnectorError, DataError
+from sp.errors import CheckpointError, ConnectorError, DataError, Unstorable
 from sp.params import hide
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Failures:
         is_mixed_up = engine.members > 1 and True in published
         is_published = engine.publishing or published == {True} or is_mixed_up
         goes_on = self._on_error == "dead_letter" or (is_published and not self._on_error)
-        if not goes_on or isinstance(error, CheckpointError):
+        if not goes_on or isinstance(error, CheckpointError | Unstorable):
             self.halt_at(node, error, position, failed)
         node.counts.rejected += batches.count(failed)
         letter = DeadLetter(node.name, hide(f"{type(error).__name__}: {error}"), failed, position)

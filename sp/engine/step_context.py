@@ -112,7 +112,7 @@ class StepServices(Node[Step]):
 
     def _new_timers(self, scope: str, on_set: Callable[[int], None]) -> Timers:
         prefix = manifest.prefix(self.entry, scope, "timers")
-        return Timers(self.engine.cache, prefix, on_set, self.next_number)
+        return Timers(self.engine.cache, prefix, on_set, self.next_number, self.name)
 
     def next_number(self) -> int:
         self._posts += self.engine.members

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from sp import portable
-from sp.errors import StateError
+from sp.errors import StateError, Unstorable
 from sp.portable import ATOMS
 from sp.sizes import live_size
 from sp.storage import keys
@@ -306,7 +306,7 @@ def pack_for(owner: str, value: Any, pickle: bool) -> bytes:
         return portable.pack_pickled(value) if pickle else portable.pack(value)
     except StateError as error:
         advice = "" if pickle else "; give the step pickle=True to store any object"
-        raise StateError(f"cannot save the state of {owner!r}: {error}{advice}") from None
+        raise Unstorable(f"cannot save the state of {owner!r}: {error}{advice}") from None
 
 
 def _copier(initial: Any) -> Callable[[], Any]:

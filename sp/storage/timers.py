@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from sp import portable
-from sp.errors import StateError
 from sp.storage import keys
 from sp.storage.cache import Cache
+from sp.storage.slots import pack_for
 from sp.storage.store import Changes, after
 
 #: A key, a time and a tag.
@@ -35,9 +35,10 @@ class Timers:
         prefix: bytes,
         on_set: Callable[[int], None],
         count: Callable[[], int],
+        owner: str = "",
     ) -> None:
         self._cache, self._prefix, self._on_set = cache, prefix, on_set
-        self._count = count
+        self._count, self._owner = count, owner
         self._changes: Changes = {}
         self._bytes = 0
         self._known: dict[bytes, bytes] = {}
@@ -58,11 +59,7 @@ class Timers:
         address = (
             self._prefix + keys.ordered(time) + _POSTED + (rank << 64 | self._count()).to_bytes(9)
         )
-        try:
-            payload = portable.pack_pickled([value]) if pickle else portable.pack([value])
-        except StateError as error:
-            raise StateError(f"cannot keep a row: {error}; pickle=True keeps any object") from None
-        self._add(address, time, payload)
+        self._add(address, time, pack_for(self._owner, [value], pickle))
 
     def _add(self, address: bytes, time: int, payload: bytes) -> None:
         self._change(address, payload)

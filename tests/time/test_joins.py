@@ -359,13 +359,3 @@ def test_a_windows_rows_are_not_late_for_the_second_side_that_they_reach():
     join = sp.join.interval(sessions, "window_end", "1s", time_unit="s", key="k", lateness="0s")
     run = sp.run(sessions | join | sp.write.to_variable("out"))
     assert (len(run.variables["out"]), len(run.dead_letters)) == (20, 0)
-
-
-def test_an_interval_join_keeps_the_rows_before_one_that_cannot_be_stored():
-    left, right = map(sp.read.from_callback, ("left", "right"))
-    joined = left | sp.join.interval(right, "t", "5s", key="k", time_unit="s", name="join")
-    with sp.run(joined | sp.write.to_variable("out")) as run:
-        with pytest.raises(sp.StateError, match="pickle=True"):
-            run.publish("left", [{"k": 1, "t": 1}, {"k": 1, "t": 2, "odd": object()}])
-        run.publish("right", {"k": 1, "t": 3})
-        assert run.variables["out"] == [{"k": 1, "t": 1, "t_right": 3}]
