@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import sp
+from sp import secrecy
 from tests.servers.common import MissingServer, skip_or_fail
 from tests.servers.kafka import KafkaBroker
 
@@ -46,6 +47,7 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def own_folder_and_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(secrecy, "_known", {})
     digits = sys.get_int_max_str_digits()  # `sp state` lifts the limit for its process.
     yield
     sp.teardown()

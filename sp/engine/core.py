@@ -121,7 +121,6 @@ class Engine(Alone):
         self.shards: dict[str, Any] | None = saved.get("shards")
         #: With a backup: the start that had last added to it, and this one.
         self.starts: list[str] = saved.get("starts", [])
-        self.watch: Watch | None = None
         #: By worker, what it last showed of itself to a watch.
         self.glimpses: dict[int, Glimpse] = {}
         self._upgrades_had = saved["upgrades"]
@@ -141,6 +140,7 @@ class Engine(Alone):
             upstream = all(edge.source.keeps_offsets for edge in step.inputs)
             step.keeps_offsets = upstream and step.operator.keeps_order
         self.circuits = circuits(self)
+        self.watch: Watch | None = None  # Last, or one could be made of the nodes before these.
 
     def take_over(self, saved: dict[str, Any]) -> tuple[Plan | None, dict[str, manifest.Entry]]:
         store, upgrades = self.folder.store, self.options.upgrades

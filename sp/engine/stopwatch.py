@@ -29,10 +29,10 @@ class Stopwatch:
         self.seconds: dict[str | None, float] = defaultdict(float)
 
     def around(self, name: str, call: Callable[..., Any]) -> Callable[..., Any]:
-        def timed(*arguments: Any) -> Any:
+        def timed(*arguments: Any, **options: Any) -> Any:
             outer = self._switch(name)
             try:
-                return call(*arguments)
+                return call(*arguments, **options)
             finally:
                 self._switch(outer)
                 self._calls_left -= 1

@@ -98,12 +98,13 @@ class Watch:
 
     def _time_methods(self, stopwatch: Stopwatch, methods: tuple[str, ...]) -> None:
         """An attribute of the node hides its class's method for as long as it is there."""
-        if stopwatch.is_on == (stopwatch in self._in_place):
+        is_on = stopwatch.is_on  # It may run out at any moment, on the run's thread.
+        if is_on == (stopwatch in self._in_place):
             return
         self._in_place ^= {stopwatch}
         for node in self._nodes:
             for method in filter(partial(hasattr, node), methods):
-                if stopwatch.is_on:
+                if is_on:
                     setattr(node, method, stopwatch.around(node.name, getattr(node, method)))
                 else:
                     delattr(node, method)

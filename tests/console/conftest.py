@@ -2,7 +2,6 @@ import sys
 
 import pytest
 
-from sp import secrecy
 from sp.console import logs
 from sp.engine import watch
 from sp.runs import registry
@@ -21,7 +20,6 @@ def web():
 def quick_laps_and_no_earlier_run(monkeypatch):
     monkeypatch.setattr(watch, "_SHORTEST_LAP", 0)
     monkeypatch.setattr(registry, "latest", None)
-    monkeypatch.setattr(secrecy, "_known", {})
     logs.kept()._lines.clear()
     depth = sys.getrecursionlimit()
     yield

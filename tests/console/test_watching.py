@@ -10,9 +10,9 @@ import polars as pl
 import pytest
 
 import sp
-from sp.engine import stopwatch, taps, watch, watching
+from sp.engine import stopwatch, taps, threads, watch, watching
 from tests.console.support import order, shop, texts
-from tests.support import eventually
+from tests.support import eventually, output
 
 
 class Timer:
@@ -173,6 +173,23 @@ def test_results_are_the_same_while_the_wiring_changes_under_them(monkeypatch):
         fed.result()
     firsts = [next(n >> k for k in range(1, 20) if n >> k <= 9) for n in range(5000)]
     assert (sp.variables["a"], sp.variables["b"]) == (firsts, list(range(0, 5000, 2)))
+
+
+def test_a_stopwatch_may_run_out_while_it_is_being_put_in(monkeypatch):
+    def around_and_out(self, name, call, around=stopwatch.Stopwatch.around):
+        self.is_on &= call.__name__ != "poll"
+        return around(self, name, call)
+
+    run = sp.run(sp.read.from_callback("in") | sp.map(abs) | sp.write.to_variable("out"))
+    monkeypatch.setattr(stopwatch.Stopwatch, "around", around_and_out)
+    watching.reading(run.engine)
+    sp.publish("in", -1)
+    assert run.variables["out"] == [1]
+
+
+def test_a_run_may_be_watched_while_it_starts():
+    sp.on_setup(lambda: watching.reading(threads.inside()) and None)
+    assert output(sp.each(abs), [-1]) == [1]
 
 
 def test_a_run_that_is_stuck_says_where(timer):

@@ -72,7 +72,7 @@ def test_text_survives_a_crash_anywhere():
 
 
 JOB = """
-import sys, sp
+import itertools, signal, sys, sp
 source, target, size = sys.argv[1:]
 read = sp.read.from_csv if ".csv" in source else sp.read.from_json
 write = sp.write.to_csv if ".csv" in target else sp.write.to_json
@@ -80,9 +80,12 @@ write = sp.write.to_csv if ".csv" in target else sp.write.to_json
 def count(total, row):
     return total + 1, {**row, "count": total + 1}
 
-def announce(gap, told=[]):
-    if gap == "batch" and not told:
-        told.append(print("reading", flush=True))
+def announce(gap, batches=itertools.count()):
+    number = next(batches) if gap == "batch" else None
+    if number == 0:
+        print("reading", flush=True)
+    if number == 100 and size == "20":  # However late the kill comes, input is left.
+        signal.pause()
 
 with sp.testing.on_gap(announce):
     sp.run(read(source, batch_size=int(size)) | sp.scan(count, state=0) | write(target),
