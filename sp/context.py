@@ -90,6 +90,9 @@ class Partition(Protocol):
     def version(self) -> Hashable:
         """Its source's first name and `version`, or `None` if it has none."""
 
+    def has_rows_under_way(self) -> bool:
+        """Whether rows that were published to it have yet to come from another process."""
+
 
 class Circuit(Protocol):
     """A loop, as the step that starts it sees it. That step sends each round to its own output.

@@ -109,7 +109,7 @@ class Progress:
             return ALWAYS
         if self._idle is None:
             return NEVER
-        if status != "caught up":
+        if status != "caught up" or partition.has_rows_under_way():
             self._active[partition.label] = self._ctx.now
         return int(self._active.get(partition.label, self._notes["started"]) + self._idle)
 

@@ -199,7 +199,7 @@ class Driver(Member):
             self.settle()
 
     def _published(self) -> tuple[int, ...]:
-        return tuple(r.edges[None].rows for r in self.readers if r.operator.callback is not None)
+        return tuple(reader.published for reader in self.readers)
 
     def sync(self) -> None:
         if self.running and inside() is None and self._published() != self._synced_at:

@@ -128,7 +128,7 @@ class Member(Engine):
         if not (distance or spot.is_shared or self.spots[node.name].is_shared):
             return other
         # One more for `tell`, and for what is sent back or dealt by that node itself.
-        return Seen(self.board, other.vertex, distance + 1 + spot.is_shared)
+        return Seen(self.board, other, distance + 1 + spot.is_shared)
 
     def tell(self, node: Node[Any], topic: str, news: Any) -> None:
         if self.spots[node.name].is_shared:
@@ -179,10 +179,8 @@ class Member(Engine):
             if isinstance(node, SharedStep):
                 yield (name, None), node.standing()
             else:
-                yield (
-                    (name, None),
-                    Standing(node.ended, node.released, node.is_holding, node.is_waiting),
-                )
+                standing = Standing(node.ended, node.released, node.is_holding, node.is_waiting)
+                yield (name, None), standing._replace(published=node.published)
             if not node.inputs or node.operator.own_partition:
                 for each in node.partition_names():
                     yield (name, each), (node.status(each), node.version(each))

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from sp.context import PartitionStatus
 from sp.engine.graph import Vertex
+from sp.engine.node import Node
 
 #: A node's name, and one of its partitions or else `None`.
 Topic = tuple[str, str | None]
@@ -28,17 +29,19 @@ class Standing(NamedTuple):
     #: For a shared step with its own event time: the time that it would move on to.
     proposed: int | None = None
     has_fired_all: bool = False
+    published: int = 0
 
     @classmethod
     def of_all(cls, found: Iterable[Standing]) -> Standing:
-        ended, released, is_holding, is_waiting, proposed, has_fired_all = zip(*found, strict=True)
+        ended, released, holding, waiting, proposed, fired, published = zip(*found, strict=True)
         return cls(
             all(ended),
             None if None in released else min(released),
-            any(is_holding),
-            any(is_waiting),
+            any(holding),
+            any(waiting),
             max((time for time in proposed if time is not None), default=None),
-            all(has_fired_all),
+            all(fired),
+            sum(published),
         )
 
 
@@ -120,8 +123,8 @@ class Board:
 class Seen:
     """Stands in for an earlier node."""
 
-    def __init__(self, board: Board, vertex: Vertex, delay: int) -> None:
-        self._board, self.vertex, self._delay = board, vertex, delay
+    def __init__(self, board: Board, node: Node[Any], delay: int) -> None:
+        self._board, self._node, self.vertex, self._delay = board, node, node.vertex, delay
 
     @property
     def _standing(self) -> Standing:
@@ -146,6 +149,12 @@ class Seen:
     @property
     def is_waiting(self) -> bool:
         return any(each is None or each.is_waiting for each in self._lately())
+
+    @property
+    def has_rows_under_way(self) -> bool:
+        """The driver knows of a publish before the news does."""
+        then, *later = (each.published if each else 0 for each in self._lately())
+        return max([self._node.published, *later]) > then
 
     def _lately(self) -> list[Standing | None]:
         return self._board.since(self.vertex.name, None, self._delay)

@@ -175,6 +175,11 @@ class Node(Generic[Kind]):
         """Whether rows may be waiting in it for its table, as when a journal is replayed."""
         return False
 
+    @property
+    def published(self) -> int:
+        """For a callback, its rows so far."""
+        return 0
+
     def perform(self, action: Callable[..., None], *arguments: Any) -> None:
         """Do work that comes from another process, where a watch can time it as this node's."""
         action(*arguments)

@@ -32,6 +32,7 @@ class Partition:
     timed: bool = False
     event_time: Callable[[], int | None] = lambda: None
     version: Callable[[], Hashable] = lambda: None
+    has_rows_under_way: Callable[[], bool] = lambda: False
 
     @property
     def side(self) -> int:
@@ -141,4 +142,7 @@ def _partition(label: Hashable, name: str, source: Any) -> Partition:
     status, version = partial(source.status, name), partial(source.version, name)
     timed = getattr(source.vertex.operator, "sets_event_time", False)
     bounded = source.vertex.is_bounded
-    return Partition(label, name, bounded, status, timed, lambda: source.released, version)
+    under_way = partial(getattr, source, "has_rows_under_way", False)
+    return Partition(
+        label, name, bounded, status, timed, lambda: source.released, version, under_way
+    )

@@ -216,6 +216,10 @@ class ReaderNode(Node[Reader]):
             return [self.operator.callback]
         return self._assigned if self._next_listing else [self.name]
 
+    @property
+    def published(self) -> int:
+        return 0 if self.operator.callback is None else self.edges[None].rows
+
     def status(self, partition: str) -> PartitionStatus:
         if self.ended or self._assigned.get(partition):
             return "ended"

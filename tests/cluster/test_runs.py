@@ -400,3 +400,16 @@ def test_a_cached_function_makes_what_cannot_travel_once_on_each_worker():
     assert (
         len(set(output(sp.each(lambda _: id(lock())), range(50), 1, workers=2)) - {id(lock())}) == 2
     )
+
+
+@pytest.mark.parametrize("how", ["inner", "full"])  # On the workers, and on the driver.
+def test_rows_that_end_a_silence_are_not_overtaken_by_a_later_publish(how, clock, monkeypatch):
+    slow = sp.read.from_callback("slow") | sp.dedupe("k") | sp.dedupe(["k", "t"])
+    run = served(sp.join.interval(slow, "t", "1s", time_unit="s", key="k", how=how), workers=2)
+    clock.advance("1m")
+    gate = run.engine.gate
+    monkeypatch.setattr(gate, "wait", gate.lock.acquire)
+    with gate.lock:  # No round comes between the two.
+        run.publish("slow", {"k": "a", "t": 10})
+        run.publish("in", {"k": "a", "t": 20})
+    assert not run.dead_letters
