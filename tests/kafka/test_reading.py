@@ -57,6 +57,16 @@ def test_a_batch_is_one_partition_and_knows_its_offsets(kafka):
     }
 
 
+def test_offsets_stay_right_across_the_gaps_that_transactions_leave(kafka):
+    topic, spans = kafka.topic(), [(0, 500), (501, 1200), (1201, 1900)]
+    for span in spans:
+        kafka.transaction(topic, [(None, each) for each in numbers(*span)]).commit_transaction()
+        kafka.settled_values(topic)
+    offsets = sp.map(lambda md, data: list(md["offsets"]), params=["metadata", "data"])
+    run = sp.run(kafka.from_kafka(topic, bounded=True) | offsets | sp.write.to_variable("out"))
+    assert run.variables["out"] == [offset for span in spans for offset in range(*span)]
+
+
 def test_messages_have_keys_headers_and_timestamps(kafka):
     topic, headers = kafka.topic(2), [("a", b"1"), ("a", None), ("é", b"")]
     kafka.send(topic, [b"v"], partition=1, key=b"k", headers=headers, timestamp=1234)

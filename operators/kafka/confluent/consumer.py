@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import compress, count, groupby
 from operator import call
+from time import monotonic
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, TopicPartition
@@ -32,6 +33,8 @@ _FIXED = {
     "enable.auto.offset.store": False,
     "enable.partition.eof": True,
 }
+#: So few of the client's messages stay in the processor's cache, and start no garbage collection.
+_AT_ONCE = 500
 
 
 class ConfluentConsumer:
@@ -44,16 +47,25 @@ class ConfluentConsumer:
             self._consumer.assign([TopicPartition(*where, at) for where, at in starts.items()])
 
     def fetch(self, limit: int, seconds: float) -> list[Fetched | OutOfRange]:
+        found: list[Fetched | OutOfRange] = []
+        deadline = monotonic() + seconds
         with self._link.doing("read"):
-            raws: list[Any] = self._consumer.consume(limit, seconds)
-            self._link.raise_if_denied()
-            found: list[Fetched | OutOfRange] = []
-            after = 0
-            for index in compress(count(), map(Raw.error, raws)):
-                found += self._runs(raws[after:index])
-                found += filter(None, [self._event(raws[index])])
-                after = index + 1
-            return found + self._runs(raws[after:])
+            for left in range(limit, 0, -_AT_ONCE):
+                if not self._consume(min(left, _AT_ONCE), max(deadline - monotonic(), 0), found):
+                    break
+        return found
+
+    def _consume(self, limit: int, seconds: float, found: list[Fetched | OutOfRange]) -> bool:
+        """Add to `found`, and say whether there may be more."""
+        raws: list[Any] = self._consumer.consume(limit, seconds)
+        self._link.raise_if_denied()
+        after = 0
+        for index in compress(count(), map(Raw.error, raws)):
+            self._add_runs(raws[after:index], found)
+            found += filter(None, [self._event(raws[index])])
+            after = index + 1
+        self._add_runs(raws[after:], found)
+        return len(raws) == limit
 
     def pause(self, partition: Partition) -> None:
         with self._link.doing(f"stop reading {partition}"):
@@ -62,12 +74,14 @@ class ConfluentConsumer:
     def close(self) -> None:
         self._consumer.close()
 
-    def _runs(self, raws: list[Any]) -> list[Fetched | OutOfRange]:
-        return [
-            self._run(list(run))
-            for _, of_topic in groupby(raws, Raw.topic)
-            for _, run in groupby(of_topic, Raw.partition)
-        ]
+    def _add_runs(self, raws: list[Any], found: list[Fetched | OutOfRange]) -> None:
+        for _, of_topic in groupby(raws, Raw.topic):
+            for _, of_partition in groupby(of_topic, Raw.partition):
+                run, last = self._run(list(of_partition)), found[-1] if found else None
+                if isinstance(last, Fetched) and last.partition == run.partition:
+                    found[-1] = _joined(last, run)
+                else:
+                    found.append(run)
 
     def _run(self, raws: list[Any]) -> Fetched:
         partition = Partition(raws[0].topic(), raws[0].partition())
@@ -93,6 +107,17 @@ class ConfluentConsumer:
         if isinstance(problem, Unavailable):
             return None  # The client tries again by itself.
         raise problem
+
+
+def _joined(first: Fetched, second: Fetched) -> Fetched:
+    early, late = first.offsets, second.offsets
+    is_range = type(early) is range and type(late) is range and early.stop == late.start
+    return second._replace(
+        records=first.records + second.records,
+        offsets=range(early[0], late[-1] + 1) if is_range else [*early, *late],
+        size=first.size + second.size,
+        rejections=[*first.rejections, *second.rejections],
+    )
 
 
 def _values(raws: list[Any]) -> tuple[list[Any], list[Rejection]]:
