@@ -103,6 +103,7 @@ class Reader(Operator, Retrievable):
     #: Set before `open`. Its `rows` may change before any `read`.
     demand: Demand = Demand()
     #: Whether each worker may open a copy, which lists only the partitions of its `ctx.share`.
+    #: Not for a reader whose partitions have a `version`.
     can_be_shared: bool = False
     #: Set before `open`, if workers decode: each batch's data is then what `unpacker` takes.
     packs: bool = False

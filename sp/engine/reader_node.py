@@ -25,6 +25,7 @@ class ReaderNode(Node[Reader]):
     #: With `analyze=True`, what the source said of its size at this start.
     declared: Declared | None = None
     _quota: Quota | None = None
+    _next_listing: float = 0
     share = 0, 1
 
     @property
@@ -37,7 +38,6 @@ class ReaderNode(Node[Reader]):
             self.operator.demand = self.operator.demand._replace(rows=test.rows)
         self.emit = self.edges[None].sender()
         self.open_positions()
-        self._next_listing: float = 0
         self._backoff = Backoff(self)
         self._append = self.engine.appender(BATCH, self.name)
         if self.engine.options.analyze:
