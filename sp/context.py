@@ -90,8 +90,8 @@ class Partition(Protocol):
     def version(self) -> Hashable:
         """Its source's first name and `version`, or `None` if it has none."""
 
-    def has_rows_under_way(self) -> bool:
-        """Whether rows that were published to it have yet to come from another process."""
+    def is_waking(self) -> bool:
+        """Whether the first rows after a rest are published, but still in another process."""
 
 
 class Circuit(Protocol):

@@ -109,9 +109,10 @@ class Progress:
             return ALWAYS
         if self._idle is None:
             return NEVER
-        if status != "caught up" or partition.has_rows_under_way():
+        if status != "caught up":
             self._active[partition.label] = self._ctx.now
-        return int(self._active.get(partition.label, self._notes["started"]) + self._idle)
+        time = int(self._active.get(partition.label, self._notes["started"]) + self._idle)
+        return self._ctx.now + 1 if time <= self._ctx.now and partition.is_waking() else time
 
     def update(self) -> None:
         """Move event time to that of the slowest partition that counts."""

@@ -72,7 +72,7 @@ class Member(Engine):
             if self.spots[step.name].is_copied and step.side_is_bounded(0)
         ]
         self.depth += bool(self.loading)
-        self.board = Board(self.depth)
+        self.board, self._woken = Board(self.depth), dict[str, tuple[int, int, int]]()
         self._pause_for_tables()
 
     def _pause_for_tables(self) -> None:
@@ -128,7 +128,19 @@ class Member(Engine):
         if not (distance or spot.is_shared or self.spots[node.name].is_shared):
             return other
         # One more for `tell`, and for what is sent back or dealt by that node itself.
-        return Seen(self.board, other, distance + 1 + spot.is_shared)
+        delay = distance + 1 + spot.is_shared
+        return Seen(self.board, other.vertex, delay, partial(self.wakings, other))
+
+    def wakings(self, node: Node[Any]) -> int:
+        """How often a callback has had rows after a rest. Each holds event time for a few rounds.
+
+        If every publish did, a busy callback whose rows are filtered out would hold it for ever.
+        """
+        published, resting_from, count = self._woken.get(node.name, (0, 0, 0))
+        if node.published != published:
+            count += self.board.round >= resting_from
+            self._woken[node.name] = node.published, self.board.round + 2 * self.depth, count
+        return count
 
     def tell(self, node: Node[Any], topic: str, news: Any) -> None:
         if self.spots[node.name].is_shared:
@@ -180,7 +192,7 @@ class Member(Engine):
                 yield (name, None), node.standing()
             else:
                 standing = Standing(node.ended, node.released, node.is_holding, node.is_waiting)
-                yield (name, None), standing._replace(published=node.published)
+                yield (name, None), standing._replace(wakings=self.wakings(node))
             if not node.inputs or node.operator.own_partition:
                 for each in node.partition_names():
                     yield (name, each), (node.status(each), node.version(each))

@@ -7,12 +7,11 @@ before the last rows are there, so it sees each earlier node as it was that many
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from sp.context import PartitionStatus
 from sp.engine.graph import Vertex
-from sp.engine.node import Node
 
 #: A node's name, and one of its partitions or else `None`.
 Topic = tuple[str, str | None]
@@ -29,11 +28,12 @@ class Standing(NamedTuple):
     #: For a shared step with its own event time: the time that it would move on to.
     proposed: int | None = None
     has_fired_all: bool = False
-    published: int = 0
+    #: See `Member.wakings`.
+    wakings: int = 0
 
     @classmethod
     def of_all(cls, found: Iterable[Standing]) -> Standing:
-        ended, released, holding, waiting, proposed, fired, published = zip(*found, strict=True)
+        ended, released, holding, waiting, proposed, fired, wakings = zip(*found, strict=True)
         return cls(
             all(ended),
             None if None in released else min(released),
@@ -41,7 +41,7 @@ class Standing(NamedTuple):
             any(waiting),
             max((time for time in proposed if time is not None), default=None),
             all(fired),
-            sum(published),
+            sum(wakings),
         )
 
 
@@ -123,8 +123,10 @@ class Board:
 class Seen:
     """Stands in for an earlier node."""
 
-    def __init__(self, board: Board, node: Node[Any], delay: int) -> None:
-        self._board, self._node, self.vertex, self._delay = board, node, node.vertex, delay
+    def __init__(
+        self, board: Board, vertex: Vertex, delay: int, wakings: Callable[[], int]
+    ) -> None:
+        self._board, self.vertex, self._delay, self._wakings = board, vertex, delay, wakings
 
     @property
     def _standing(self) -> Standing:
@@ -151,10 +153,10 @@ class Seen:
         return any(each is None or each.is_waiting for each in self._lately())
 
     @property
-    def has_rows_under_way(self) -> bool:
+    def is_waking(self) -> bool:
         """The driver knows of a publish before the news does."""
-        then, *later = (each.published if each else 0 for each in self._lately())
-        return max([self._node.published, *later]) > then
+        then, *later = (each.wakings if each else 0 for each in self._lately())
+        return max([self._wakings(), *later]) > then
 
     def _lately(self) -> list[Standing | None]:
         return self._board.since(self.vertex.name, None, self._delay)

@@ -32,7 +32,7 @@ class Partition:
     timed: bool = False
     event_time: Callable[[], int | None] = lambda: None
     version: Callable[[], Hashable] = lambda: None
-    has_rows_under_way: Callable[[], bool] = lambda: False
+    is_waking: Callable[[], bool] = lambda: False
 
     @property
     def side(self) -> int:
@@ -142,7 +142,7 @@ def _partition(label: Hashable, name: str, source: Any) -> Partition:
     status, version = partial(source.status, name), partial(source.version, name)
     timed = getattr(source.vertex.operator, "sets_event_time", False)
     bounded = source.vertex.is_bounded
-    under_way = partial(getattr, source, "has_rows_under_way", False)
+    is_waking = partial(getattr, source, "is_waking", False)
     return Partition(
-        label, name, bounded, status, timed, lambda: source.released, version, under_way
+        label, name, bounded, status, timed, lambda: source.released, version, is_waking
     )

@@ -413,3 +413,23 @@ def test_rows_that_end_a_silence_are_not_overtaken_by_a_later_publish(how, clock
         run.publish("slow", {"k": "a", "t": 10})
         run.publish("in", {"k": "a", "t": 20})
     assert not run.dead_letters
+
+
+def test_a_busy_callback_whose_rows_never_arrive_holds_no_window_open(clock, monkeypatch):
+    noise = sp.read.from_callback("noise") | sp.where(lambda row: False)
+    rows = sp.union(sp.read.from_callback("in"), noise)
+    run = sp.run(rows | counts_by("10s", "t", "it") | sp.write.to_variable("out"), workers=2)
+    for time in range(30):
+        run.publish("noise", {})
+        run.publish("in", {"k": "a", "t": time})
+        clock.advance("1s")
+    assert len(run.variables["out"]) == 2
+
+    gate = run.engine.gate
+    monkeypatch.setattr(gate, "wait", gate.lock.acquire)
+    with gate.lock:  # Now with rows in every round.
+        for time in range(30, 90):
+            run.publish("noise", {})
+            run.publish("in", {"k": "a", "t": time})
+            run.engine.visit(run.engine.rounds.play)
+        assert run.engine.nodes["it"].event_time > 70 * 10**9
