@@ -62,6 +62,8 @@ class Driver(Member):
         #: The writers of the attempt before.
         self._earlier: dict[str, Any] = {}
         self._variables: dict[str, Callable[[], Any]] = {}
+        #: Whether the loop's thread is taking a turn, which can be repeated after a loss.
+        self._is_leading = False
         self.crew = hire(lambda: self.stop_requested.is_set())
         try:
             super().__init__(vertices, options, folder, spots, DRIVER, self.crew.depot)
@@ -116,7 +118,11 @@ class Driver(Member):
         self._variables[variable], self.variables[variable] = read, read_synced
 
     def _act(self, action: Callable[[], T]) -> T:
-        return super()._act(partial(self._through_losses, action))
+        self._is_leading = threading.get_ident() == self.driver
+        try:
+            return super()._act(partial(self._through_losses, action))
+        finally:
+            self._is_leading = False
 
     def _through_losses(self, action: Callable[[], T]) -> T:
         """Only actions that lead a round can lose a worker, and each of those can be repeated."""
@@ -179,8 +185,12 @@ class Driver(Member):
             rounds.stir()
         return not rounds.is_at_rest
 
+    def before_publish(self) -> None:
+        if threading.get_ident() == self.driver:  # The loop waits for `on_start` to return.
+            self.turn(self.make_room)
+
     def make_room(self) -> None:
-        if threading.get_ident() != self.driver:  # A publish cannot be repeated after a loss.
+        if not self._is_leading:  # A publish cannot be repeated after a loss.
             self.cache.trim()
             self.wakeup.set()
             return

@@ -41,6 +41,9 @@ class Alone:
     def after_recovery(self) -> None:
         """The writers are ready, and the journal comes next."""
 
+    def before_publish(self) -> None:
+        """Between turns, on the publisher's thread."""
+
     def drain(self) -> None:
         """See all input so far through the whole graph."""
 

@@ -58,6 +58,7 @@ def publish(callback: str, data: Any, _among: dict[str, Inlet] = inlets) -> Any:
     packed = inlet.append and inlet.pack(data)
     if contended := engine.busy or engine.contended:
         refuse_inside_step("publish")
+        engine.before_publish()
     try:
         if contended:
             engine.gate.wait()
