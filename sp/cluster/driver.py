@@ -212,7 +212,8 @@ class Driver(Member):
         return tuple(reader.published for reader in self.readers)
 
     def sync(self) -> None:
-        if self.running and inside() is None and self._published() != self._synced_at:
+        takes_input = self.running or self._has_started  # `on_start` comes between the two.
+        if takes_input and inside() is None and self._published() != self._synced_at:
             self._visit_if_live(self.drain)
 
     def _visit_if_live(self, action: Callable[[], T]) -> list[T]:

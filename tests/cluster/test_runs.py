@@ -96,6 +96,20 @@ def test_a_worker_lost_while_on_start_publishes_takes_the_run_back():
     assert (sorted(run.variables["out"]), losses) == (expected, [1])
 
 
+@pytest.mark.parametrize("workers", [0, 2])
+def test_on_start_reads_what_it_has_published(workers):
+    def publish_and_read():
+        sp.publish("in", "o")
+        seen.append(list(sp.variables["out"]))
+        sp.publish("in", "o")
+        seen.append(slot("count", "o"))
+
+    seen = []
+    sp.on_start(publish_and_read)
+    served(counter(name="count"), workers=workers)
+    assert seen == [[("o", 1)], 2]
+
+
 def test_what_on_start_publishes_does_not_pile_up_on_the_driver(monkeypatch):
     def publish_history():
         for _ in range(50):
