@@ -63,6 +63,9 @@ class Gate:
     def wait(self) -> None:
         if (engine := awaited_by.get()) is not None and engine.gate is self:
             raise _would_wait_for_itself("this")
+        if self.is_mine():  # As in `on_teardown`. Whoever is in the turnstile waits for us.
+            self.lock.acquire()
+            return
         with self._turnstile:
             self.lock.acquire()
 

@@ -10,7 +10,7 @@ import pytest
 import sp
 from sp.read import from_callback
 from sp.write import to_json
-from tests.support import output, served
+from tests.support import counter, eventually, output, served, slot
 
 HOOKS = ["setup", "recover", "start", "checkpoint", "post_checkpoint", "finish", "teardown"]
 
@@ -92,6 +92,22 @@ def test_a_hook_that_raises_fails_the_run_and_teardown_still_comes():
         output(sp.split(), [1], checkpoint="state")
     assert "in the on_checkpoint hook" in failure.value.__notes__
     assert calls[-1] == ("teardown",)
+
+
+def test_teardown_reads_while_another_thread_waits_to():
+    def read_beside_another():
+        reader.start()
+        eventually(run.engine.gate._turnstile.locked)
+        seen.append(slot("count", "a"))
+
+    seen = []
+    reader = threading.Thread(target=lambda: seen.append(slot("count", "a")), daemon=True)
+    sp.on_teardown(read_beside_another)
+    run = served(counter(name="count"))
+    run.publish("in", "a")
+    run.stop()
+    reader.join()
+    assert seen == [1, 1]
 
 
 def test_a_handler_with_the_wrong_parameters_is_refused():
