@@ -236,13 +236,23 @@ def test_a_crash_in_the_commit_that_the_clock_brings_shows_the_part_once(clock, 
     assert parts() == [b"n\n1\n", b"n\n2\n"]
 
 
+def open_files():
+    """Those of this test alone. The store and the inbox open theirs on other threads."""
+    paths = []
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with suppress(FileNotFoundError):
+            paths.append(descriptor.readlink())
+    own = [path for path in paths if path.is_relative_to(Path.cwd())]
+    return [path for path in own if not {"sp-state", "sp-inbox"} & set(path.parts)]
+
+
 def test_months_of_parts_leave_nothing_behind(clock):
     run, kept = served(sp.write.to_json("out/a.json", roll_every="1d")), set()
     for day in range(90):
         run.publish("in", [day])
         clock.advance("1d")
         run.checkpoint()
-        kept.add((stored_entries(run), len(os.listdir("/dev/fd"))))
+        kept.add((stored_entries(run), len(open_files())))
         assert os.listdir("out/.a.json.sp-parts") == []
     assert parts() == [b"%d\n" % day for day in range(90)]
     assert len(kept) == 1
