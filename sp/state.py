@@ -63,7 +63,7 @@ def key_in(md: Md) -> Hashable:
 
 
 def _get(op: OpOrName, key: Hashable, unpickle: Unpickle | bool) -> Any:
-    found, inside = find_step(op, key)
+    found, inside = find_step(op, key, is_reading=True)
     slots, key, mode = found.node.own_state(), canonical(key), _member(Unpickle, unpickle)
     if inside and mode is _AUTO:
         return slots.get(key)
@@ -125,11 +125,11 @@ def _member(kind: type[T], value: Any) -> T:
         raise StateError(f"{value!r} is not a boolean or an sp.state.{kind.__name__}") from None
 
 
-def find_step(op: OpOrName, key: Hashable = ABSENT) -> tuple[Op, bool]:
-    """The step, and whether the caller is inside its run's present batch, where it wants `key`."""
+def find_step(op: OpOrName, key: Hashable = ABSENT, is_reading: bool = False) -> tuple[Op, bool]:
+    """The step, and whether the caller is inside the present batch of the engine that has `key`."""
     if type(op) is Op:
         if op.engine.members > 1 and op.engine.busy and key is not ABSENT:
-            op.engine.refuse_foreign(op.node.name, key)
+            return op, op.engine.has_slot(op.node.name, key, is_reading)
         return op, op.engine.busy
     if op is None:
         raise StateError("all state belongs to a step: give its op, or its name")
@@ -139,12 +139,12 @@ def find_step(op: OpOrName, key: Hashable = ABSENT) -> tuple[Op, bool]:
         engines = [op["run"].engine]
     elif inside is not None:
         engines = [inside]
-        if key is not ABSENT:
-            inside.refuse_foreign(name, key)
     else:
         engines = [run.engine for run in registry.live if run.engine.started.is_set()]
         if registry.latest and not any(name in engine.nodes for engine in engines):
             engines.append(registry.latest.engine)
+    if inside is not None and inside in engines and key is not ABSENT:
+        inside = inside if inside.has_slot(name, key, is_reading) else None
     found = [step for engine in engines for step in engine.steps if step.name == name]
     if len(found) > 1:
         raise StateError(f"several runs have a step named {name!r}; pass run.step({name!r})")

@@ -21,6 +21,7 @@ from sp.engine import loop, manifest
 from sp.engine.commit import flush_steps
 from sp.engine.core import Engine
 from sp.engine.graph import Vertex
+from sp.engine.hooks import OF_COMMITS
 from sp.engine.node import Node
 from sp.engine.options import Options
 from sp.engine.retry import Backoff
@@ -238,15 +239,28 @@ class Driver(Member):
         self._has_started, self.options = True, self.options._replace(fresh=False)
         self.keeping.after_commit()
 
+    def limit_on_others_slots(self, is_reading: bool) -> str | None:
+        if (hook := self.hooks.present) in (None, "on_start"):  # Steps run while that publishes.
+            return super().limit_on_others_slots(is_reading)
+        if is_reading and hook in OF_COMMITS:  # The workers are between rounds.
+            return None
+        verb = "read" if is_reading else "change"
+        return (
+            f"The {hook} hook can {verb} it only if the step is in on_driver=; on_start always can"
+        )
+
     def read_state(self, member: int, name: str, key: Hashable) -> bytes | None:
         def ask() -> Any:
             call = self.rounds.call(member, Worker.read_state, name, keys.encode(key))
             return self.rounds.values(self.crew.answers([call]))[0]
 
+        if inside() is self and not self.closed:
+            return cast(bytes | None, ask())
         self.sync()
         for answer in self._visit_if_live(ask):
             return cast(bytes | None, answer)
-        self.wait_until_done()
+        if not self.gate.is_mine():  # Or this is `on_finish` or `on_teardown`.
+            self.wait_until_done()
         return self.gate.hold(partial(self.keeping.read_state, member, name, key))
 
     def some_keys(self, name: str, limit: int) -> list[Hashable]:

@@ -121,12 +121,16 @@ class Keeping:
             # A stop in an outage may leave a commit half done, and either one the last.
             if self._committed is not None and self._committed is driver.shards:
                 self._sweep()
-            elif not driver.durable:
-                with suppress(WorkerLost):  # Only a look at the state would miss it.
-                    self._take_state()
+            self._keep_state_readable()
+
+    def _keep_state_readable(self) -> None:
+        """With no folder, state can be read for as long as the run's handle lives."""
+        driver = self._driver
+        if not (driver.durable or driver.error or driver.done.is_set() or self._has_handed_over):
+            with suppress(WorkerLost):  # Only a look at the state would miss it.
+                self._take_state()
 
     def _take_state(self) -> None:
-        """With no folder, state can be read for as long as the run's handle lives."""
         driver = self._driver
         for step in driver.steps:
             if step.handle.slots is not None and driver.spots[step.name].is_shared:
@@ -140,8 +144,9 @@ class Keeping:
         self._has_handed_over = True
 
     def read_state(self, member: int, name: str, key: Hashable) -> bytes | None:
-        """After the run has ended."""
+        """After the run's last commit."""
         driver = self._driver
+        self._keep_state_readable()
         if self._has_handed_over:
             prefix = manifest.scopes(driver.nodes[name].entry)["state"]
             return driver.folder.store.get(keys.address(prefix, key))

@@ -146,15 +146,20 @@ class Member(Engine):
         if self.spots[node.name].is_shared:
             self.post(EVERYONE, (node.name, _TOLD), (topic, news), 0)
 
-    def refuse_foreign(self, name: str, key: Hashable) -> None:
-        if (spot := self.spots.get(name)) is None:
-            return
-        if self.homes_of(spot).of(key) != self.member:
+    def has_slot(self, name: str, key: Hashable, is_reading: bool) -> bool:
+        if (spot := self.spots.get(name)) is None or self.homes_of(spot).of(key) == self.member:
+            return True
+        if limit := self.limit_on_others_slots(is_reading):
             raise StateError(
-                f"another process has that slot of {name!r}, which runs on {spot.where}. A "
-                "function can use only its own key's slot, unless its step and that one are both "
-                "in on_driver="
+                f"another process has that slot of {name!r}, which runs on {spot.where}. {limit}"
             )
+        return False
+
+    def limit_on_others_slots(self, is_reading: bool) -> str | None:
+        return (
+            "A function can use only its own key's slot, unless its step and that one are both "
+            "in on_driver="
+        )
 
     def post(self, to: int, channel: Hashable, item: Any, rows: int) -> None:
         try:

@@ -32,8 +32,9 @@ class Alone:
     def tell(self, node: Node[Any], topic: str, news: Any) -> None:
         """Let the node's copies on the other members know."""
 
-    def refuse_foreign(self, name: str, key: Hashable) -> None:
-        """Raise if a function asks for a slot that another member has."""
+    def has_slot(self, name: str, key: Hashable, is_reading: bool) -> bool:
+        """Asked from inside a turn. Raises if another member has it, out of the caller's reach."""
+        return True
 
     def before_open(self) -> None:
         """No node is open yet."""

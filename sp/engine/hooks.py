@@ -18,25 +18,30 @@ log = logging.getLogger("sp")
 #: What runs that start now will call, by the name of the hook.
 registered: dict[str, Callable[..., Any]] = {}
 #: These take it that output is kept, and may act on that, as by deleting the input.
-_OF_COMMITS = ("on_checkpoint", "on_post_checkpoint", "on_finish")
+OF_COMMITS = ("on_checkpoint", "on_post_checkpoint", "on_finish")
 
 
 class Hooks:
     def __init__(self, saved: dict[str, Any], options: Options) -> None:
-        skipped = registered if options.is_pulled else _OF_COMMITS if options.test else ()
+        skipped = registered if options.is_pulled else OF_COMMITS if options.test else ()
         self._handlers = {hook: call for hook, call in registered.items() if hook not in skipped}
         #: What `on_checkpoint` last returned, packed. A start without that hook keeps it.
         self.marker: bytes | None = saved.get("marker")
         self._last_error: BaseException | None = None
+        #: The hook that is being called.
+        self.present: str | None = None
 
     def call(self, hook: str, *arguments: Any) -> Any:
         if hook not in self._handlers:
             return None
+        outer, self.present = self.present, hook
         try:
             return self._handlers[hook](*arguments)
         except Exception as error:
             error.add_note(f"in the {hook} hook")
             raise
+        finally:
+            self.present = outer
 
     def has(self, hook: str) -> bool:
         return hook in self._handlers

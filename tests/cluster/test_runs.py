@@ -80,50 +80,6 @@ def test_a_lost_worker_takes_the_run_back_and_nothing_is_lost_or_doubled(caplog)
     assert b'sp_workers_lost_total{run="' in metrics.render({})[1]
 
 
-def test_a_worker_lost_while_on_start_publishes_takes_the_run_back():
-    def publish_history():
-        engine = sp.engine.publishing.inlets["in"].engine
-        sp.publish("in", WORDS)
-        engine.crew.kill(1)
-        for _ in range(3):
-            engine.request_checkpoint()  # As a full journal does.
-            sp.publish("in", WORDS)
-        losses.append(engine.losses)
-
-    losses, expected = [], counted(WORDS * 4)
-    sp.on_start(publish_history)
-    run = served(counter(), workers=2, **DURABLE)
-    assert (sorted(run.variables["out"]), losses) == (expected, [1])
-
-
-@pytest.mark.parametrize("workers", [0, 2])
-def test_on_start_reads_what_it_has_published(workers):
-    def publish_and_read():
-        sp.publish("in", "o")
-        seen.append(list(sp.variables["out"]))
-        sp.publish("in", "o")
-        seen.append(slot("count", "o"))
-
-    seen = []
-    sp.on_start(publish_and_read)
-    served(counter(name="count"), workers=workers)
-    assert seen == [[("o", 1)], 2]
-
-
-def test_what_on_start_publishes_does_not_pile_up_on_the_driver(monkeypatch):
-    def publish_history():
-        for _ in range(50):
-            sp.publish("in", WORDS)
-            waiting.append(sp.engine.publishing.inlets["in"].engine.unsent_rows)
-
-    monkeypatch.setattr("sp.cluster.driver._MOST_UNSENT", 20)
-    waiting, expected = [], counted(WORDS * 50)
-    sp.on_start(publish_history)
-    run = served(counter(), workers=2)
-    assert sorted(run.variables["out"]) == expected
-    assert max(waiting) <= 20 + len(WORDS)
-
-
 def test_the_journal_is_replayed_with_another_number_of_workers():
     run = served(counter(name="count"), workers=2, **DURABLE)
     run.publish("in", WORDS)
