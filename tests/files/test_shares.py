@@ -11,6 +11,7 @@ import pytest
 import sp
 from sp.operators.files.walking import walk
 from tests.files.following import Following
+from tests.files.support import append
 
 
 def save(**files):
@@ -72,7 +73,7 @@ def test_a_share_that_does_not_answer_is_waited_for(clock, monkeypatch, caplog):
     with monkeypatch.context() as patch:
         fail(patch, "scandir", "share", errno.ESTALE)
         assert following.after(70) == []
-    save(share_a="A\nB\n")
+    append("share/a.log", "B\n")
     assert following.after() == ["B"]
     assert "Stale file handle; trying again" in caplog.text
 
