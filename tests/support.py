@@ -4,6 +4,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import sp
@@ -38,6 +39,15 @@ def slot(step, key):
 def stored_entries(run):
     """How much the run's store holds besides its manifest."""
     return len(run.engine.folder.store.scan(b"\0\1", b"\xff", 10**9))
+
+
+def open_files():
+    """What each of the process's descriptors leads to. Other threads may close one meanwhile."""
+    paths = []
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with suppress(FileNotFoundError):
+            paths.append(descriptor.readlink())
+    return paths
 
 
 def eventually(condition, seconds=60):

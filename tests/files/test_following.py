@@ -17,7 +17,7 @@ from sp.errors import PipelineError
 from sp.operators.files.following import follower
 from tests.files.following import ROTATIONS, Following, copy_and_truncate, rename
 from tests.files.support import append, read, save
-from tests.support import eventually, stored_entries
+from tests.support import eventually, open_files, stored_entries
 
 
 def lines(path="app.log", **options):
@@ -277,19 +277,15 @@ def test_the_last_window_closes_although_its_file_has_left(clock, leave):
     assert [row["n"] for row in following.after(4000)] == [2]
 
 
-def open_files():
-    return len(os.listdir("/dev/fd"))
-
-
 def test_files_that_come_and_go_leave_nothing_behind(clock, joined):
-    following, before = Following(clock, decoded(joined, "json", "*.json")), open_files()
+    following, before = Following(clock, decoded(joined, "json", "*.json")), len(open_files())
     for day in range(12):
         names = [save(f"{day}-{n}.json", f"{day}\n" * n) for n in range(5)]
         assert following.after() == [day] * 10
         for name in names:
             os.remove(name)
         assert following.after(100) == []
-        assert open_files() <= before + 1
+        assert len(open_files()) <= before + 1
         assert len(following.positions) <= 5
     assert stored_entries(following.run) <= 11
     following.unseen(down=True)
@@ -299,7 +295,7 @@ def test_files_that_come_and_go_leave_nothing_behind(clock, joined):
 @pytest.mark.parametrize("rotate", ROTATIONS)
 def test_weeks_of_rotation_leave_nothing_behind(clock, rotate):
     save("app.log", "")
-    following, before = Following(clock, lines()), open_files()
+    following, before = Following(clock, lines()), len(open_files())
     for day in range(20):
         append("app.log", f"{day}\n")
         assert following.after() == [str(day)]
@@ -307,16 +303,16 @@ def test_weeks_of_rotation_leave_nothing_behind(clock, rotate):
         for old in glob.glob("app.log.3*"):
             os.remove(old)
         assert following.after(100) == []
-        assert open_files() <= before + 3
+        assert len(open_files()) <= before + 3
         assert max(len(following.positions), stored_entries(following.run)) <= 5
 
 
 def test_thousands_of_files_take_few_descriptors_and_are_not_opened_again(clock, monkeypatch):
     for n in range(2000):
         save(f"{n:04}.log", f"{n}\n")
-    before, following = open_files(), Following(clock, lines("*.log"))
+    before, following = len(open_files()), Following(clock, lines("*.log"))
     assert following.after() == list(map(str, range(2000)))
-    assert open_files() < before + follower.MOST_OPEN + 20
+    assert len(open_files()) < before + follower.MOST_OPEN + 20
     following.unseen(partial(append, "0007.log", "more\n"), down=True)
     assert following.after() == ["more"]
-    assert open_files() < before + 20
+    assert len(open_files()) < before + 20

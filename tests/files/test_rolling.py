@@ -16,9 +16,10 @@ import pytest
 
 import sp
 from sp.errors import ConnectorError, PipelineError, RunError, StateError
+from sp.storage.folder import INBOX, STATE
 from sp.testing.crashes import GAPS, Crash
 from tests.files.support import save, write
-from tests.support import python, script, spawn, stored_entries
+from tests.support import open_files, python, script, spawn, stored_entries
 
 
 def parts(folder="out"):
@@ -236,26 +237,25 @@ def test_a_crash_in_the_commit_that_the_clock_brings_shows_the_part_once(clock, 
     assert parts() == [b"n\n1\n", b"n\n2\n"]
 
 
-def open_files():
+def own_open_files():
     """Those of this test alone. The store and the inbox open theirs on other threads."""
-    paths = []
-    for descriptor in Path("/proc/self/fd").iterdir():
-        with suppress(FileNotFoundError):
-            paths.append(descriptor.readlink())
-    own = [path for path in paths if path.is_relative_to(Path.cwd())]
-    return [path for path in own if not {"sp-state", "sp-inbox"} & set(path.parts)]
+    own = [path for path in open_files() if path.is_relative_to(Path.cwd())]
+    return [path for path in own if not {STATE, INBOX} & set(path.parts)]
 
 
 def test_months_of_parts_leave_nothing_behind(clock):
     run, kept = served(sp.write.to_json("out/a.json", roll_every="1d")), set()
+    all_open = []
     for day in range(90):
         run.publish("in", [day])
         clock.advance("1d")
         run.checkpoint()
-        kept.add((stored_entries(run), len(open_files())))
+        kept.add((stored_entries(run), len(own_open_files())))
+        all_open.append(len(open_files()))
         assert os.listdir("out/.a.json.sp-parts") == []
     assert parts() == [b"%d\n" % day for day in range(90)]
     assert len(kept) == 1
+    assert min(all_open[-20:]) <= min(all_open[:20])  # A leak lasts; other threads' files do not.
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Choosing a client, and going from one to the other."""
 
-import os
 import random
 import sys
 import threading
@@ -12,6 +11,7 @@ import sp
 from sp.errors import MissingExtra, PipelineError
 from tests.kafka.cluster import CLIENTS, MODULES
 from tests.kafka.sums import Sums
+from tests.support import open_files
 
 pytestmark = pytest.mark.xdist_group("kafka")
 
@@ -60,7 +60,7 @@ def test_both_clients_send_a_key_to_the_same_partition(cluster):
 @pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="needs /proc")
 def test_kafka_python_leaves_no_thread_or_socket_behind(cluster):
     def held():
-        links = [Path(os.path.realpath(each)).name for each in Path("/proc/self/fd").iterdir()]
+        links = [path.name for path in open_files()]
         return {link for link in links if link.startswith("socket:")}, set(threading.enumerate())
 
     job = Sums(cluster.through("kafka-python"))

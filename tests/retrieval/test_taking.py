@@ -15,16 +15,12 @@ import pytest
 import sp
 from sp.read import from_callback, from_csv, from_iterable, from_json
 from tests.flights import FLIGHTS, ask
-from tests.support import eventually
+from tests.support import eventually, open_files
 from tests.table.support import random_table
 
 
 def noting(seen):
     return sp.each(lambda record: seen.append(record) or record)
-
-
-def open_files():
-    return {str(Path("/proc/self/fd", fd).resolve()) for fd in os.listdir("/proc/self/fd")}
 
 
 def lines(rows, name="in.jsonl"):
@@ -76,12 +72,12 @@ def test_a_step_with_much_to_give_waits_for_the_taker(monkeypatch):
 def test_closing_early_closes_the_files():
     rows = from_json(lines(100), batch_size=5).rows()
     assert next(rows) == {"n": 0}
-    assert os.path.abspath("in.jsonl") in open_files()
+    assert Path("in.jsonl").absolute() in open_files()
     rows.close()
-    assert os.path.abspath("in.jsonl") not in open_files()
+    assert Path("in.jsonl").absolute() not in open_files()
     for _ in from_json("in.jsonl", batch_size=5).batches():
         break
-    assert os.path.abspath("in.jsonl") not in open_files()
+    assert Path("in.jsonl").absolute() not in open_files()
 
 
 @pytest.mark.parametrize("n", [0, 1, 7, 1500, 5000])
