@@ -49,6 +49,8 @@ class Batch(NamedTuple):
     #: The partition has ended.
     last: bool = False
     rejections: Sequence[Rejection] = ()
+    #: Whether `data` is what the reader's `unpacker` takes.
+    is_packed: bool = False
 
 
 class Demand(NamedTuple):
@@ -105,13 +107,13 @@ class Reader(Operator, Retrievable):
     #: Whether each worker may open a copy, which lists only the partitions of its `ctx.share`.
     #: Not for a reader whose partitions have a `version`.
     can_be_shared: bool = False
-    #: Set before `open`, if workers decode: each batch's data is then what `unpacker` takes.
+    #: Set before `open`, if its batches are dealt to workers, and so may be packed.
     packs: bool = False
     #: Whether a second `open` in this process can go back to a saved position.
     can_reopen: bool = True
 
-    def unpacker(self) -> Callable[[Any], Batch] | None:
-        """A function for the workers, from packed data to a batch whose position is not used."""
+    def unpacker(self) -> Callable[[Any], Iterable[Batch]] | None:
+        """A function for the workers, from packed data to batches whose positions are not used."""
         return None
 
     def changes(self) -> Changes:

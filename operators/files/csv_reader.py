@@ -38,12 +38,14 @@ class Csv(FileKind):
         files.framing = files.tables.framing
         return files
 
-    def decode(self, frames: Frames, learnt: Kinds) -> tuple[Any, dict[int, str]]:
-        rows, dialect = frames.records, frames.state
+    def prepare(self, frames: Frames, learnt: Kinds) -> tuple[Kinds, Collection[str]]:
         # A file that was written after the survey may have other columns.
-        learnt.update(dict.fromkeys(self.tables.untyped(dialect, learnt), "empty"))
-        self.tables.expect(dialect, learnt, {})
-        return self.tables.decode(rows, dialect, learnt, self.unused)
+        learnt.update(dict.fromkeys(self.tables.untyped(frames.state, learnt), "empty"))
+        self.tables.expect(frames.state, learnt, {})
+        return dict(learnt), self.unused
+
+    def decode(self, frames: Frames, known: Any) -> tuple[Any, dict[int, str]]:
+        return self.tables.decode(frames.records, frames.state, *known)
 
 
 class BoundedCsv(BoundedReader):

@@ -18,13 +18,15 @@ class FileKind:
     chunk = 1 << 18
     #: Whether a decoder may follow, which must be told where files begin and end.
     feeds_decoders = False
-    #: Whether workers should each decode a range, as none needs anything learnt from another.
-    decodes_apart = False
 
     def __init__(self, framing: Framing, max_size: int) -> None:
         self.framing, self.max_size = framing, max_size
 
-    def decode(self, frames: Frames, learnt: dict[str, Any]) -> tuple[Any, dict[int, str]]:
+    def prepare(self, frames: Frames, learnt: dict[str, Any]) -> Any:
+        """Learn from these records, and return what `decode` must know, perhaps on a worker."""
+        return None
+
+    def decode(self, frames: Frames, known: Any) -> tuple[Any, dict[int, str]]:
         """The batch that these records make, and why each of the others is not in it."""
         raise NotImplementedError
 
@@ -39,13 +41,12 @@ class FileKind:
 
 class Json(FileKind):
     reader = "from_json"
-    decodes_apart = True
 
     def __init__(self, values: JsonValues, layout: Layout, max_size: int) -> None:
         super().__init__(values.framing(layout, max_size), max_size)
         self._values = values
 
-    def decode(self, frames: Frames, learnt: dict[str, Any]) -> tuple[Any, dict[int, str]]:
+    def decode(self, frames: Frames, known: Any) -> tuple[Any, dict[int, str]]:
         return self._values.decode_frames(frames)
 
     def declared_columns(self) -> Schema | None:
@@ -59,7 +60,7 @@ class Text(FileKind):
     def __init__(self, max_size: int) -> None:
         super().__init__(Framing(), max_size)
 
-    def decode(self, frames: Frames, learnt: dict[str, Any]) -> tuple[Any, dict[int, str]]:
+    def decode(self, frames: Frames, known: Any) -> tuple[Any, dict[int, str]]:
         lines, failures = [], {}
         for index, line in enumerate(frames.records):
             try:
@@ -78,7 +79,7 @@ class Binary(FileKind):
     def __init__(self, max_size: int) -> None:
         super().__init__(Pieces(max_size), max_size)
 
-    def decode(self, frames: Frames, learnt: dict[str, Any]) -> tuple[Any, dict[int, str]]:
+    def decode(self, frames: Frames, known: Any) -> tuple[Any, dict[int, str]]:
         return frames.records, {}
 
     def declared_columns(self) -> Schema | None:

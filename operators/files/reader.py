@@ -27,6 +27,7 @@ class Piece(NamedTuple):
     partition: str
     path: str
     frames: Frames
+    known: Any
     about: Metadata
 
 
@@ -90,22 +91,23 @@ class FileReader(Reader):
             )
         log_remarks(frames, source.path, self._remarked, self.ctx.log)
         about = {"file": self.label(source.number), "end_of_file": source.finished}
-        piece = Piece(partition, source.path, frames, about if files.feeds_decoders else {})
-        if self.packs and frames.records:
-            batch = Batch(partition, piece, None)
+        known = files.prepare(frames, self.learnt) if frames.records else None
+        piece = Piece(partition, source.path, frames, known, about if files.feeds_decoders else {})
+        if self.packs and frames.records and not files.feeds_decoders:  # Lines need no decoding.
+            batch = Batch(partition, piece, None, is_packed=True)
         else:
-            batch = decoded(files, self.learnt, piece)
+            (batch,) = decoded(files, piece)
         return batch._replace(position=source.position(dict(self.learnt)))
 
-    def unpacker(self) -> Callable[[Any], Batch] | None:
-        return partial(decoded, self.files, {}) if self.files.decodes_apart else None
+    def unpacker(self) -> Callable[[Any], list[Batch]]:
+        return partial(decoded, self.files)
 
 
-def decoded(files: FileKind, learnt: dict[str, Any], piece: Piece) -> Batch:
+def decoded(files: FileKind, piece: Piece) -> list[Batch]:
     frames = piece.frames
-    data, failures = files.decode(frames, learnt) if frames.records else (None, {})
+    data, failures = files.decode(frames, piece.known) if frames.records else (None, {})
     lines, rejections = sift(frames, failures, files.framing, piece.path)
     md: Metadata = {}
     if lines:
         md = {"offset": lines[0], "offsets": lines, **files.describe(frames), **piece.about}
-    return Batch(piece.partition, data if lines else None, None, md, False, rejections)
+    return [Batch(piece.partition, data if lines else None, None, md, False, rejections)]

@@ -12,7 +12,7 @@ from sp.operators.files.positions import Stamp
 from sp.operators.parquet.finding import find_files
 from sp.operators.parquet.folders import folder_values
 from sp.operators.parquet.footer import DAMAGE
-from sp.operators.parquet.opening import Opener
+from sp.operators.parquet.opening import Opener, Opens
 from sp.operators.parquet.sizes import Sizes, of_row_groups
 from sp.operators.parquet.times import in_microseconds
 from sp.operators.table.schemas import common_type, conformed
@@ -39,7 +39,7 @@ class File(NamedTuple):
 
     @contextmanager
     def scan(
-        self, opener: Opener, names: Sequence[str], rows: range | None = None
+        self, opener: Opens, names: Sequence[str], rows: range | None = None
     ) -> Iterator[pl.LazyFrame]:
         """By position, as Polars would take a name such as `^a$` for a pattern."""
         columns = list(map(list(self.stored).index, names))

@@ -14,6 +14,8 @@ from sp.operators.parquet.layout import Span
 
 #: A gap up to so long costs less than another request, and a request is at most so long.
 _GAP, _REQUEST = 1 << 16, 16 << 20
+#: Bytes of a file, and where they begin.
+Part = tuple[int, bytes]
 
 
 class Excerpt:
@@ -22,7 +24,7 @@ class Excerpt:
         self._start = footer_start(remote)
         self._tail = remote.pread(self._size, self._start)
         self._held: set[Span] = set()
-        self.file = self._new_file()
+        self.file = sparse_file([(self._start, self._tail)])
 
     def cover(self, wanted: set[Span]) -> None:
         """What else it had is dropped, to bound the disk."""
@@ -30,25 +32,33 @@ class Excerpt:
             return
         # Another file, since tables may still point into this one.
         with self.file as before:
-            self.file, kept, self._held = self._new_file(), wanted & self._held, set()
-            for start, end in _requests(kept, 0):
-                self._put(os.pread(before.fileno(), end - start, start), start)
-        for start, end in _requests(wanted - kept, _GAP):
-            self._put(self._remote.pread(end - start, start), start)
+            self.file = sparse_file([(self._start, self._tail)])
+            kept, self._held = wanted & self._held, set()
+            _put(self.file, parts_of(before, kept))
+        fetched = _requests(wanted - kept, _GAP)
+        _put(self.file, ((start, self._remote.pread(end - start, start)) for start, end in fetched))
         self._held = wanted
 
     def close(self) -> None:
         self.file.close()
         self._remote.close()
 
-    def _new_file(self) -> Any:
-        self.file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self._put(b"PAR1", 0)
-        self._put(self._tail, self._start)
-        return self.file
 
-    def _put(self, data: bytes, start: int) -> None:
-        with open(self.file.fileno(), "wb", closefd=False) as buffered:
+def sparse_file(parts: Iterable[Part]) -> Any:
+    file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+    _put(file, [(0, b"PAR1"), *parts])
+    file.seek(0)
+    return file
+
+
+def parts_of(file: Any, spans: Iterable[Span]) -> Iterator[Part]:
+    for start, end in _requests(spans, 0):
+        yield start, os.pread(file.fileno(), end - start, start)
+
+
+def _put(file: Any, parts: Iterable[Part]) -> None:
+    with open(file.fileno(), "wb", closefd=False) as buffered:
+        for start, data in parts:
             buffered.seek(start)
             buffered.write(data)
 

@@ -16,6 +16,7 @@ from sp.operators.files.paths import Unreadable, has_gone
 from sp.operators.files.positions import Stamp
 from sp.operators.parquet import finding, finding_remote, positions
 from sp.operators.parquet.dataset import File, Options, footer_of
+from sp.operators.parquet.decoding import located
 from sp.operators.parquet.folders import folder_values, keys_of
 from sp.operators.parquet.opening import Opener
 from sp.operators.parquet.rows import Rows
@@ -72,7 +73,7 @@ class ParquetFollower(WholeFollower):
             rows, start = Rows(opener, file, self._schema, self._batch_size), position["rows"]
             while start < file.rows:
                 stop = start + len(table := rows.take(start, self.demand))
-                where = {"offset": start, "offsets": range(start, stop)}
+                where = located(range(start, stop))
                 yield Batch(path, table, {**position, "rows": stop}, where, stop == file.rows)
                 start = stop
         yield Batch(path, None, position, last=True)

@@ -1,17 +1,35 @@
 """Opening a Parquet file for Polars, as the version whose footer was read."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Protocol
 
 from sp.operators.files.paths import Replaced, Unreadable, explained
 from sp.operators.files.positions import Stamp
 from sp.operators.files.volume import Opened, Volume
 from sp.operators.parquet.checksums import FIRST_PAGE, damaged_page, has_checksum
-from sp.operators.parquet.excerpt import Excerpt
-from sp.operators.parquet.footer import DAMAGE, END
+from sp.operators.parquet.excerpt import Excerpt, Part, parts_of
+from sp.operators.parquet.footer import DAMAGE, END, footer_start
 from sp.operators.parquet.layout import Layout, Span
 from sp.operators.table.intake import POLARS_ERRORS, as_data_error
+
+
+class Opens(Protocol):
+    def open(
+        self, path: str, stamp: Stamp, columns: Collection[int] = (), rows: range = range(0)
+    ) -> AbstractContextManager[Any]: ...
+
+
+@contextmanager
+def explaining(path: str) -> Iterator[None]:
+    with explained("read", path):
+        try:
+            yield
+        except POLARS_ERRORS as error:
+            reason = str(as_data_error(error))
+            if "month_day_millisecond_interval" in reason:
+                reason = "it has an INTERVAL column, which no table type holds; save it as a number"
+            raise Unreadable(f"cannot read {path}: {reason}") from None
 
 
 class Opener:
@@ -28,23 +46,25 @@ class Opener:
         self, path: str, stamp: Stamp, columns: Collection[int] = (), rows: range = range(0)
     ) -> Iterator[Any]:
         """Of a remote file, only the footer and these columns of these rows can be read."""
-        with explained("read", path):
-            try:
-                if self.volume.is_remote:
-                    yield self._excerpt(path, stamp, columns, rows)
-                else:
-                    with self._checked(path, stamp) as file:
-                        if columns and has_checksum(file.fileno(), FIRST_PAGE):
-                            self._verify(path, file, self._spans(path, stamp, file, columns, rows))
-                            file.raw.seek(0)  # type: ignore[attr-defined]
-                        yield file.raw  # type: ignore[attr-defined]  # Polars knows no subclass.
-            except POLARS_ERRORS as error:
-                reason = str(as_data_error(error))
-                if "month_day_millisecond_interval" in reason:
-                    reason = (
-                        "it has an INTERVAL column, which no table type holds; save it as a number"
-                    )
-                raise Unreadable(f"cannot read {path}: {reason}") from None
+        with explaining(path):
+            if self.volume.is_remote:
+                yield self._excerpt(path, stamp, columns, rows)
+            else:
+                with self._checked(path, stamp) as file:
+                    if columns and has_checksum(file.fileno(), FIRST_PAGE):
+                        self._verify(path, file, self._spans(path, stamp, file, columns, rows))
+                        file.raw.seek(0)  # type: ignore[attr-defined]
+                    yield file.raw  # type: ignore[attr-defined]  # Polars knows no subclass.
+
+    def bytes_for(self, path: str, stamp: Stamp, columns: Collection[int], rows: range) -> int:
+        with self.open(path, stamp) as file:
+            return sum(end - start for start, end in self._spans(path, stamp, file, columns, rows))
+
+    def parts(self, path: str, stamp: Stamp, columns: Collection[int], rows: range) -> list[Part]:
+        """All that is needed to decode these columns of these rows."""
+        with self.open(path, stamp, columns, rows) as file:
+            footer = footer_start(file), stamp.size
+            return list(parts_of(file, {footer, *self._spans(path, stamp, file, columns, rows)}))
 
     def close(self) -> None:
         self._drop()

@@ -1,11 +1,9 @@
 """`from_parquet`."""
 
 from collections import deque
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import Any
-
-import polars as pl
 
 from sp.context import ReaderContext
 from sp.operators.files import overlap
@@ -15,8 +13,10 @@ from sp.operators.files.paths import Paths
 from sp.operators.formats.columns import declared_types
 from sp.operators.options import check_batch_size
 from sp.operators.parquet.dataset import Dataset, File, Options, Survey
+from sp.operators.parquet.decoding import located
 from sp.operators.parquet.finding import reach
 from sp.operators.parquet.opening import Opener
+from sp.operators.parquet.pieces import Piece
 from sp.operators.parquet.positions import Position, locate
 from sp.operators.parquet.rows import AT_ONCE, CELLS, Rows
 from sp.pipeline import Schema
@@ -106,17 +106,21 @@ class ParquetReader(Reader):
                 self.ctx.counts.filtered += file.rows - start
                 return self._batch(file, None, start, file.rows)
             self._rows = Rows(self._opener, file, self._dataset.schema, self._batch_size)
+        if self.packs and (piece := self._rows.cut(start, self.demand)):
+            return self._batch(file, piece, start, piece.rows.stop)._replace(is_packed=True)
         table = self._rows.take(start, self.demand)
         return self._batch(file, table, start, start + len(table))
 
-    def _batch(self, file: File, table: pl.DataFrame | None, start: int, stop: int) -> Batch:
+    def _batch(self, file: File, data: Any, start: int, stop: int) -> Batch:
         position = self._positions[file.path] = {**self._positions[file.path], "rows": stop}
         self._done += stop - start
         if last := stop == file.rows:
             self._unread.popleft()
             self._rows = None
-        where = {"offset": start, "offsets": range(start, stop)}
-        return Batch(file.path, table, position, where, last)
+        return Batch(file.path, data, position, located(range(start, stop)), last)
+
+    def unpacker(self) -> Callable[[Piece], Iterable[Batch]]:
+        return Piece.batches
 
     def progress(self) -> float | None:
         if not self._is_surveyed:

@@ -1,12 +1,11 @@
-"""One file's rows, a batch at a time, with the columns and types of its dataset."""
+"""One file's rows, a batch at a time."""
 
 import polars as pl
 
-from sp.errors import DataError
 from sp.operators.parquet.dataset import File
+from sp.operators.parquet.decoding import decode, needed
 from sp.operators.parquet.opening import Opener
-from sp.operators.parquet.times import is_out_of_reach
-from sp.operators.table.schemas import exactly
+from sp.operators.parquet.pieces import Piece
 from sp.pipeline import Schema
 from sp.protocols import Demand
 
@@ -16,6 +15,8 @@ _ROWS, CELLS, _BYTES = 1 << 16, 1 << 20, 4 << 20
 AT_ONCE = 4
 #: Each call also loads a whole row group, so for every so many bytes of one, as many again are.
 _GROUP = 32 << 20
+#: A worker is sent whole row groups, and so decodes a batch for every so many bytes of them.
+_SENT_FOR_A_BATCH, _MOST_SENT = 8 << 20, 64 << 20
 
 
 class Rows:
@@ -29,33 +30,30 @@ class Rows:
         if not len(self._page):
             at_once = AT_ONCE * max(1, int(self._sizes.largest * self._file.stamp.size) // _GROUP)
             rows = size * max(1, self._rows_from(start, at_once) // size)
-            self._page = self._decode(start, demand.at_most(rows), demand.columns)
+            page = self._range(start, demand.at_most(rows))
+            self._page = decode(self._opener, self._file, self._schema, demand.columns, page)
         table, self._page = self._page.head(size), self._page.slice(size)
         return table
+
+    def cut(self, start: int, demand: Demand) -> Piece | None:
+        """In place of `take`, unless it is less work to send a worker the decoded rows."""
+        file, opener, size = self._file, self._opener, self._rows_from(start, 1)
+        names = needed(file, self._schema, demand.columns)
+        columns = [at for at, name in enumerate(file.stored) if name in names]
+        if self._batch_size or len(self._page) or start == file.rows:
+            return None
+        sent = opener.bytes_for(file.path, file.stamp, columns, range(start, start + 1))
+        if sent > _MOST_SENT:
+            return None
+        rows = self._range(start, demand.at_most(size * (1 + sent // _SENT_FOR_A_BATCH)))
+        rows = self._sizes.to_last_edge(rows)
+        parts = opener.parts(file.path, file.stamp, columns, rows)
+        return Piece(file, self._schema, demand.columns, rows, size, parts)
+
+    def _range(self, start: int, rows: int) -> range:
+        return range(start, min(start + rows, self._file.rows))
 
     def _rows_from(self, start: int, batches: int) -> int:
         """Whichever columns are read, so that leaving some out moves no batch's edge."""
         most = max(1, min(_ROWS, CELLS // max(1, len(self._schema))))
         return self._sizes.rows_within(start, batches * _BYTES, batches * most)
-
-    def _decode(self, start: int, rows: int, wanted: frozenset[str] | None) -> pl.DataFrame:
-        file, schema, rows = self._file, self._schema, min(rows, self._file.rows - start)
-        columns = [name for name in schema if wanted is None or name in wanted]
-        # A column that is not wanted is still read if its values may not fit their common type.
-        names = {*columns, *file.recast(schema)}
-        found = [series.new_from_index(0, rows) for series in file.added if series.name in names]
-        if stored := [name for name in file.stored if name in names]:
-            with file.scan(self._opener, stored, range(start, start + rows)) as scan:
-                found += scan.collect().get_columns()
-        for series in filter(is_out_of_reach, found):
-            raise DataError(
-                f"{file.path} has a time in {series.name!r} that is not between the years 1678 and "
-                "2262; read it with microseconds=True"
-            )
-        try:
-            typed = {series.name: exactly(series, schema[series.name]) for series in found}
-        except DataError as error:
-            raise DataError(f"{file.path} does not go with the other files: {error}") from None
-        for name in set(columns) - typed.keys():
-            typed[name] = pl.Series(name, dtype=schema[name]).clear(rows)
-        return pl.DataFrame([typed[name] for name in columns] or None, height=rows)

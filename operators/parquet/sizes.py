@@ -25,6 +25,11 @@ class Sizes:
             return most
         return max(1, min(most, _converted(end, self._bytes, self.starts) - start))
 
+    def to_last_edge(self, rows: range) -> range:
+        """Without the beginning of another run, unless they are all in one."""
+        edge = self.starts[bisect_right(self.starts, rows.stop) - 1]
+        return range(rows.start, edge) or rows
+
 
 def _converted(place: int, edges: list[int], others: list[int]) -> int:
     if (at := bisect_right(edges, place) - 1) == len(edges) - 1:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from sp.cluster.homes import DRIVER
 from sp.cluster.news import Standing
@@ -119,7 +119,7 @@ class Dealer(ReaderNode):
         if batch.data is None:
             super().send(batch)
         else:
-            self.engine.routes[self.name, 0].add(batch.data, 1)  # type: ignore[attr-defined]
+            cast(Deal, self.engine.routes[self.name, 0]).add(batch._replace(position=None), 1)
 
 
 class Unpacker(Node[Reader]):
@@ -127,10 +127,11 @@ class Unpacker(Node[Reader]):
         self.emit = self.edges[None].sender()
         self._unpack: Any = self.operator.unpacker()
 
-    def take(self, packed: Any) -> None:
+    def take(self, dealt: Batch) -> None:
         with self.blamed("reading"):
-            batch = self._unpack(packed)
-        send_batch(self, self.emit, batch)
+            found = list(self._unpack(dealt.data)) if dealt.is_packed else [dealt]
+        for batch in found:
+            send_batch(self, self.emit, batch)
 
 
 class DealtPieces(Deal):

@@ -12,7 +12,6 @@ from sp.operators.files.csv_reader import BoundedCsv, Csv
 from sp.operators.files.readers import from_csv
 from sp.operators.formats import columns
 from sp.operators.formats.csv_sums import checked
-from sp.operators.formats.csv_types import Kinds
 from sp.operators.formats.framing import MAX_RECORD_SIZE, Frames
 from sp.operators.workflows.datapackage.descriptor import Descriptor
 from sp.operators.workflows.datapackage.fields import Field, fields_of
@@ -31,8 +30,8 @@ class TypedCsv(Csv):
     reader = "from_datapackage"
     fields: Sequence[Field] = ()
 
-    def decode(self, frames: Frames, learnt: Kinds) -> tuple[Any, dict[int, str]]:
-        table, failures = super().decode(frames, learnt)
+    def decode(self, frames: Frames, known: Any) -> tuple[Any, dict[int, str]]:
+        table, failures = super().decode(frames, known)
         misfits: dict[int, str] = {}
         for name, type, *conversions in (each for each in self.fields if each.name in table):
             text = table[name].alias("cells").to_frame()
