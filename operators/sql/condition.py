@@ -27,7 +27,7 @@ class Evaluator:
     def __init__(
         self, ctx: StepContext, program: Program, spelling: fields.Spelling, scope: str
     ) -> None:
-        self._widening = Widening(ctx.notes, scope)
+        self._widening = Widening.of_step(ctx, scope)
         self._ctx, self._program, self._spelling = ctx, program, spelling
 
     def run(self, data: Any, md: Metadata, tests: int) -> list[tuple[list[int], list[pl.Series]]]:

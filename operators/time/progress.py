@@ -155,7 +155,8 @@ class Progress:
         if self._is_waiting():
             known = ALWAYS if self._ctx.event_time is None else self._ctx.event_time
             if wake <= now and self._asked_for > known:
-                wake = now + self._idle  # With workers, what is due fires a round later.
+                # With workers, what is due fires a round later, so look again ever more rarely.
+                wake = now + min(now - wake, self._idle)
             self._tick_at(max(wake, now + _LEAST_BETWEEN_TICKS))
 
     def _run_on(self, partitions: list[Partition], silence: int) -> int:

@@ -34,7 +34,7 @@ class Staging:
     ) -> None:
         self._ctx, self._aggregation, self._program = ctx, aggregation, aggregation.inputs
         self._kinds = [field_types.get(fields.dotted(path)) for path in self._program.paths]
-        self._widening, self.enough = Widening(ctx.notes, "arguments"), _MOST_GROUPS
+        self._widening, self.enough = Widening.of_step(ctx, "arguments"), _MOST_GROUPS
         #: Types of the fields with which no row can be rejected, so that its batch need not stay.
         self._safe_types: set[Types] = set()
         self._safe: list[Columns] = []

@@ -44,7 +44,7 @@ class Totals:
         self._staging, self.earliest = Staging(ctx, aggregation, field_types), NEVER
         self._output: list[tuple[Any, int, int, Any, bool]] = []
         self._usable_keys: set[Any] = set()
-        self._widening = Widening(ctx.notes, "results")
+        self._widening = Widening.of_step(ctx, "results")
 
     def check_key(self, key: Any) -> Any:
         """Refuse a key that no column holds now, and not when its window is lost for it."""

@@ -1,10 +1,12 @@
 """Columns of integers and floats whose types do not depend on where batches are cut."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import polars as pl
 
+from sp.context import StepContext
 from sp.errors import DataError
 from sp.tables import columns
 
@@ -19,6 +21,15 @@ class Widening:
     def __init__(self, notes: dict[str, Any], scope: str) -> None:
         #: The fields that have had a float, by their names and the names inside those.
         self.floats: set[tuple[str, ...]] = notes.setdefault(f"floats of {scope}", set())
+        self._tell: Callable[[Any], None] = lambda _: None
+
+    @classmethod
+    def of_step(cls, ctx: StepContext, scope: str) -> "Widening":
+        """With workers, the step's other copies hear of each first float."""
+        widening, topic = cls(ctx.notes, scope), f"floats of {scope}"
+        widening._tell = partial(ctx.tell, topic)
+        ctx.listen(topic, widening.floats.update)
+        return widening
 
     def widen(self, series: pl.Series, values: Sequence[Any]) -> pl.Series:
         """`series` is the column of `values`."""
@@ -46,6 +57,7 @@ class Widening:
             if len(series) > 1 and not fresh <= floats_in(path, first_type()):
                 raise DataError(f"{series.name!r} has its first float after other numbers")
             self.floats |= fresh
+            self._tell(fresh)
         if not self.floats or (wide := self._widened(path, dtype)) == dtype:
             return series
         if (cast := series.cast(wide)).cast(dtype, strict=False).equals(series):

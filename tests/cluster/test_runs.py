@@ -433,3 +433,35 @@ def test_a_busy_callback_whose_rows_never_arrive_holds_no_window_open(clock, mon
             run.publish("in", {"k": "a", "t": time})
             run.engine.visit(run.engine.rounds.play)
         assert run.engine.nodes["it"].event_time > 70 * 10**9
+
+
+def test_in_a_silence_each_window_closes_when_it_would_in_one_process(clock):
+    def closed_by_each_second(workers):
+        window = sp.window.tumbling("5s", "t", time_unit="s", key="k", lateness="20s", idle="30s")
+        with served(window, workers=workers) as run:
+            run.publish("in", [{"t": t, "k": k} for t in (1, 6, 11, 16) for k in "abc"])
+            closed = [len(run.variables["out"])]
+            for _ in range(60):
+                clock.advance("1s")
+                run.engine.visit(run.engine.drain)
+                closed.append(len(run.variables["out"]))
+        return closed
+
+    alone, shared = closed_by_each_second(0), closed_by_each_second(2)
+    assert shared == alone
+    assert {*alone} == {0, 3, 6, 9, 12}
+
+
+def test_a_float_on_one_worker_makes_floats_of_the_integers_on_all():
+    def totals(workers):
+        window = sp.window.tumbling("1s", "t", time_unit="s", key="k", agg={"v": "sum(v)"})
+        with served(window | sp.each(lambda row: repr(row["v"])), workers=workers) as run:
+            for time, rows in enumerate([{"a": 0.5}, {}, {}, dict.fromkeys("bcdefgh", 1), {}]):
+                run.publish(
+                    "in", [{"t": time, "k": k, "v": v} for k, v in {"a": 1, **rows}.items()]
+                )
+                run.checkpoint()
+            run.finish()
+        return sorted(run.variables["out"])
+
+    assert totals(3) == totals(0) == ["0.5", *["1.0"] * 11]
