@@ -126,10 +126,10 @@ def _member(kind: type[T], value: Any) -> T:
 
 
 def find_step(op: OpOrName, key: Hashable = ABSENT, is_reading: bool = False) -> tuple[Op, bool]:
-    """The step, and whether the caller is inside the present batch of the engine that has `key`."""
+    """The step, and whether the caller is in its engine's present batch, with `key` at hand."""
     if type(op) is Op:
         if op.engine.members > 1 and op.engine.busy and key is not ABSENT:
-            return op, op.engine.has_slot(op.node.name, key, is_reading)
+            op.engine.claim_slot(op.node.name, key, is_reading)
         return op, op.engine.busy
     if op is None:
         raise StateError("all state belongs to a step: give its op, or its name")
@@ -144,7 +144,7 @@ def find_step(op: OpOrName, key: Hashable = ABSENT, is_reading: bool = False) ->
         if registry.latest and not any(name in engine.nodes for engine in engines):
             engines.append(registry.latest.engine)
     if inside is not None and inside in engines and key is not ABSENT:
-        inside = inside if inside.has_slot(name, key, is_reading) else None
+        inside.claim_slot(name, key, is_reading)
     found = [step for engine in engines for step in engine.steps if step.name == name]
     if len(found) > 1:
         raise StateError(f"several runs have a step named {name!r}; pass run.step({name!r})")

@@ -14,6 +14,7 @@ from ray.exceptions import RayError
 
 from sp.cluster.host import Answer, Host, Surroundings, WorkerLost
 from sp.cluster.modules import beside_the_script
+from sp.cluster.relays import log_levels
 from sp.cluster.travel import ScriptClasses
 from sp.errors import Unavailable
 
@@ -39,8 +40,8 @@ class Crew:
         self.depot, self._is_stopping = RayDepot(), is_stopping
         # A Ray of our own was started with another HOME, and maybe long ago.
         variables = dict(os.environ) if is_own_ray else {}
-        path, level = list(map(os.path.abspath, sys.path)), log.getEffectiveLevel()
-        self._here = Surroundings(os.getcwd(), path, variables, level, beside_the_script(), {})
+        path = list(map(os.path.abspath, sys.path))
+        self._here = Surroundings(os.getcwd(), path, variables, {}, beside_the_script(), {})
         actor: Any = ray.remote(Host).options(
             num_cpus=0 if is_own_ray else 1, max_restarts=-1, scheduling_strategy="SPREAD"
         )
@@ -49,7 +50,8 @@ class Crew:
     def start(self, attempt: int, job: bytes) -> list[Answer]:
         """Waits for as long as the cluster lacks room."""
         self._classes = ScriptClasses()
-        stored = ray.put(job), ray.put(self._here._replace(classes=self._classes.unsent()))
+        here = self._here._replace(log_levels=log_levels(), classes=self._classes.unsent())
+        stored = ray.put(job), ray.put(here)
         starts = [host.start.options(max_task_retries=_TRIES_TO_START) for host in self._hosts]
         calls, waited = [start.remote(attempt, *stored) for start in starts], 0.0
         while late := ray.wait(calls, num_returns=len(calls), timeout=_GLANCE_SECONDS)[1]:

@@ -13,6 +13,7 @@ from sp.cluster import job, nodes, parcels, travel
 from sp.cluster.homes import DRIVER
 from sp.cluster.host import WorkerLost, packed_job
 from sp.cluster.keeping import Keeping
+from sp.cluster.loans import Loans
 from sp.cluster.member import Member
 from sp.cluster.placement import Spot
 from sp.cluster.rounds import Rounds
@@ -21,14 +22,12 @@ from sp.engine import loop, manifest
 from sp.engine.commit import flush_steps
 from sp.engine.core import Engine
 from sp.engine.graph import Vertex
-from sp.engine.hooks import OF_COMMITS
 from sp.engine.node import Node
 from sp.engine.options import Options
 from sp.engine.retry import Backoff
 from sp.engine.threads import inside
 from sp.errors import RunError, Unavailable
 from sp.protocols import Reader
-from sp.storage import keys
 from sp.storage.folder import Folder, Scratch
 from sp.units import SECOND
 
@@ -77,6 +76,8 @@ class Driver(Member):
         super().load(saved)
         self._attempts += 1
         self.rounds, self.keeping = Rounds(self, self._attempts), Keeping(self)
+        self._loans = Loans(self)
+        self.hooks.after_each = self._loans.give_back
         self._has_started = False
         self._synced_at = self._published()
         self._last_round, self._own_seconds, self._own_batches = 0.0, 0.0, 0
@@ -110,6 +111,8 @@ class Driver(Member):
         )
         start = partial(self.crew.start, self._attempts, packed_job(work))
         self.backoff.insist(lambda: self.rounds.values(start()))
+        self.keeping.on_workers_started()
+        self._loans.give_back()
 
     def expose(self, variable: str, read: Callable[[], Any]) -> None:
         def read_synced() -> Any:
@@ -231,6 +234,8 @@ class Driver(Member):
             self.rounds.play(flush=True)
             flush_steps(self)
             is_first = False
+
+    def save_others(self) -> None:
         self.keeping.upload()
 
     def after_commit(self) -> None:
@@ -239,29 +244,24 @@ class Driver(Member):
         self._has_started, self.options = True, self.options._replace(fresh=False)
         self.keeping.after_commit()
 
-    def limit_on_others_slots(self, is_reading: bool) -> str | None:
-        if (hook := self.hooks.present) in (None, "on_start"):  # Steps run while that publishes.
-            return super().limit_on_others_slots(is_reading)
-        if is_reading and hook in OF_COMMITS:  # The workers are between rounds.
-            return None
-        verb = "read" if is_reading else "change"
-        return (
-            f"The {hook} hook can {verb} it only if the step is in on_driver=; on_start always can"
-        )
+    def reach_slot(self, member: int, name: str, key: Hashable, is_reading: bool) -> None:
+        if self.hooks.present in (None, "on_start"):  # Steps run while that publishes.
+            super().reach_slot(member, name, key, is_reading)
+        else:
+            self._loans.borrow(member, name, key, is_reading)
 
     def read_state(self, member: int, name: str, key: Hashable) -> bytes | None:
-        def ask() -> Any:
-            call = self.rounds.call(member, Worker.read_state, name, keys.encode(key))
-            return self.rounds.values(self.crew.answers([call]))[0]
+        def read() -> bytes | None:
+            return self.keeping.read_state(member, name, key)
 
-        if inside() is self and not self.closed:
-            return cast(bytes | None, ask())
+        if inside() is self:
+            return read()
         self.sync()
-        for answer in self._visit_if_live(ask):
-            return cast(bytes | None, answer)
-        if not self.gate.is_mine():  # Or this is `on_finish` or `on_teardown`.
+        for answer in self._visit_if_live(read):
+            return answer
+        if not self.gate.is_mine():  # Or this is `on_error` or `on_teardown`.
             self.wait_until_done()
-        return self.gate.hold(partial(self.keeping.read_state, member, name, key))
+        return self.gate.hold(read)
 
     def some_keys(self, name: str, limit: int) -> list[Hashable]:
         share = -(-limit // (self.members - 1))

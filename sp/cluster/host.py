@@ -15,7 +15,7 @@ from sp.cluster import parcels, travel
 from sp.cluster.job import Job
 from sp.cluster.modules import Importer, Module
 from sp.cluster.parcels import Depot
-from sp.cluster.relays import Failure, Journalist
+from sp.cluster.relays import Failure, Journalist, Line
 from sp.cluster.worker import Worker
 
 
@@ -29,7 +29,7 @@ class Surroundings(NamedTuple):
     folder: str
     path: list[str]
     variables: dict[str, str]
-    log_level: int
+    log_levels: dict[str, int]
     modules: dict[str, Module]
     classes: dict[str, bytes]
 
@@ -40,7 +40,7 @@ class Answer(NamedTuple):
     failure: bytes | None = None
     #: Why the worker is of no more use to this attempt.
     lost: str | None = None
-    log: list[tuple[str, int, str]] = []  # noqa: RUF012
+    log: list[Line] = []  # noqa: RUF012
 
 
 def packed_job(job: Job) -> bytes:
@@ -62,9 +62,9 @@ class Host:
         sys.path[:0] = [each for each in surroundings.path if each not in sys.path]
         sys.meta_path.insert(0, Importer(surroundings.modules))
         os.environ.update(surroundings.variables)
-        log = logging.getLogger("sp")
-        log.handlers, log.propagate = [self._journalist], False
-        log.setLevel(surroundings.log_level)
+        logging.root.handlers = [self._journalist]
+        for name, level in surroundings.log_levels.items():
+            logging.getLogger(name).setLevel(level)
 
     def start(self, attempt: int, job: bytes, surroundings: Surroundings | None = None) -> Answer:
         if surroundings and not self._has_moved_in:

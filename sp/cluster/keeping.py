@@ -49,9 +49,9 @@ class Keeping:
         self._discarded: set[str] = set()
         #: The workers' part of the last commit that this attempt saw through.
         self._committed: dict[str, Any] | None = None
-        #: By worker, its last checkpoint, for a look at the state after the end.
+        #: By worker, its last checkpoint, for a look at the state while it is not running.
         self._last: dict[int, Shard] = {}
-        self._has_handed_over = False
+        self.has_workers = self._has_handed_over = False
         #: The bytes of all workers' state at the last commit.
         self.size = 0
 
@@ -88,6 +88,11 @@ class Keeping:
                 self._discarded = driver.backoff.insist(self._place.pieces)
         return self._claim, driver.shards["indexes"] if driver.shards else []
 
+    def on_workers_started(self) -> None:
+        self.has_workers = True
+        while self._last:
+            self._last.popitem()[1].close()
+
     def upload(self) -> None:
         driver = self._driver
         if driver.durable:
@@ -114,21 +119,16 @@ class Keeping:
             shard_places.sweep(self._place, indexes, self._epoch, self._discarded)
 
     def close(self) -> None:
-        driver = self._driver
+        driver, self.has_workers = self._driver, False
         with self._open:
             if driver.error is not None:
                 return
             # A stop in an outage may leave a commit half done, and either one the last.
             if self._committed is not None and self._committed is driver.shards:
                 self._sweep()
-            self._keep_state_readable()
-
-    def _keep_state_readable(self) -> None:
-        """With no folder, state can be read for as long as the run's handle lives."""
-        driver = self._driver
-        if not (driver.durable or driver.error or driver.done.is_set() or self._has_handed_over):
-            with suppress(WorkerLost):  # Only a look at the state would miss it.
-                self._take_state()
+            if not driver.durable:  # Its state can be read for as long as the run's handle lives.
+                with suppress(WorkerLost):  # Only a look at the state would miss it.
+                    self._take_state()
 
     def _take_state(self) -> None:
         driver = self._driver
@@ -144,9 +144,13 @@ class Keeping:
         self._has_handed_over = True
 
     def read_state(self, member: int, name: str, key: Hashable) -> bytes | None:
-        """After the run's last commit."""
         driver = self._driver
-        self._keep_state_readable()
+        if self.has_workers:
+            # Once the run has ended it cannot go back, but the last checkpoint can still be read.
+            with suppress(*[WorkerLost] if driver.closed else []):
+                return driver.rounds.ask(member, Worker.read_state, name, keys.encode(key))
+        if not (driver.closed or (driver.shards and driver.shards["indexes"])):
+            return None
         if self._has_handed_over:
             prefix = manifest.scopes(driver.nodes[name].entry)["state"]
             return driver.folder.store.get(keys.address(prefix, key))
@@ -158,6 +162,9 @@ class Keeping:
 
     def _fetch(self, member: int) -> Shard:
         driver = self._driver
+        if not driver.closed and driver.shards:
+            index = driver.shards["indexes"][member - 1]
+            return driver.backoff.insist(partial(Shard, self._place, index))
         shards = manifest.load(driver.folder.store).get("shards") if driver.durable else None
         if not (shards and shards["indexes"]):
             raise RunError(f"the run {driver.options.name!r} has ended, and its state is gone")

@@ -146,17 +146,13 @@ class Member(Engine):
         if self.spots[node.name].is_shared:
             self.post(EVERYONE, (node.name, _TOLD), (topic, news), 0)
 
-    def has_slot(self, name: str, key: Hashable, is_reading: bool) -> bool:
-        if (spot := self.spots.get(name)) is None or self.homes_of(spot).of(key) == self.member:
-            return True
-        if limit := self.limit_on_others_slots(is_reading):
-            raise StateError(
-                f"another process has that slot of {name!r}, which runs on {spot.where}. {limit}"
-            )
-        return False
+    def claim_slot(self, name: str, key: Hashable, is_reading: bool) -> None:
+        if name in self.spots and (home := self.homes_of(self.spots[name]).of(key)) != self.member:
+            self.reach_slot(home, name, key, is_reading)
 
-    def limit_on_others_slots(self, is_reading: bool) -> str | None:
-        return (
+    def reach_slot(self, member: int, name: str, key: Hashable, is_reading: bool) -> None:
+        raise StateError(
+            f"another process has that slot of {name!r}, which runs on {self.spots[name].where}. "
             "A function can use only its own key's slot, unless its step and that one are both "
             "in on_driver="
         )

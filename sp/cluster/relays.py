@@ -1,12 +1,14 @@
 """On a worker, what is the driver's business: dead letters, errors and the log."""
 
 import logging
-from typing import Any
+import sys
+from typing import Any, NamedTuple
 
 from sp.cluster import parcels
 from sp.context import Metadata, without_offsets
 from sp.dead_letters import DeadLetter
 from sp.engine.node import Node
+from sp.engine.whereabouts import node_at
 from sp.errors import RunError
 from sp.tracebacks import OnWorker, of_users_code
 
@@ -66,17 +68,43 @@ class Failure:
         return error
 
 
+class Line(NamedTuple):
+    logger: str
+    level: int
+    text: str
+    #: The node that the worker was in.
+    node: str | None
+
+
+def log_levels() -> dict[str, int]:
+    """Those that this process has set, by logger. Ray has its own way with its workers' logs."""
+    loggers = [logging.root, *logging.root.manager.loggerDict.copy().values()]
+    levels = {each.name: each.level for each in loggers if isinstance(each, logging.Logger)}
+    return {name: level for name, level in levels.items() if level and not _is_rays(name)}
+
+
+def _is_rays(logger: str) -> bool:
+    return logger.partition(".")[0] == "ray"
+
+
 class Journalist(logging.Handler):
     """Keeps what is logged, for the driver to log it in its own way."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._lines: list[tuple[str, int, str]] = []
+        self._lines: list[Line] = []
+        self.addFilter(lambda record: not _is_rays(record.name))
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._lines.append((record.name, record.levelno, self.format(record)))
+        node = node_at(sys._getframe())
+        try:
+            text = self.format(record)
+        except Exception:  # As with any handler, a bad format must not fail the row.
+            self.handleError(record)
+        else:
+            self._lines.append(Line(record.name, record.levelno, text, node.name if node else None))
 
-    def take(self) -> list[tuple[str, int, str]]:
+    def take(self) -> list[Line]:
         with self.lock:  # type: ignore[union-attr]
             lines, self._lines = self._lines, []
         return lines

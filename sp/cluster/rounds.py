@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any, cast
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from sp.clock import ALWAYS, NEVER
 from sp.cluster import parcels
@@ -14,6 +15,7 @@ from sp.cluster.job import Orders, Report
 from sp.cluster.news import Editor
 from sp.cluster.nodes import Shares
 from sp.cluster.parcels import EVERYONE
+from sp.cluster.relays import Line
 from sp.cluster.worker import Worker
 from sp.engine.failures import Halt
 from sp.errors import Unavailable
@@ -21,6 +23,7 @@ from sp.errors import Unavailable
 if TYPE_CHECKING:
     from sp.cluster.driver import Driver
 
+T = TypeVar("T")
 #: The quota follows the rounds' length: short ones waste calls, and long ones hold up a commit.
 _SHORT_SECONDS, _LONG_SECONDS, _MOST_BATCHES = 0.06, 0.25, 16
 
@@ -120,15 +123,19 @@ class Rounds:
     def call(self, member: int, function: Callable[..., Any], *arguments: Any) -> Any:
         return self._driver.crew.call(member, self._attempt, function, *arguments)
 
+    def ask(self, member: int, function: Callable[..., T], *arguments: Any) -> T:
+        call = self.call(member, function, *arguments)
+        return cast(T, self.values(self._driver.crew.answers([call]), member)[0])
+
     def ask_all(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """Each worker's answer, once it has ended its round."""
         calls = [self.call(member, function, *arguments) for member in self._workers]
         return self.values(self._driver.crew.answers(calls))
 
-    def values(self, answers: list[Answer]) -> list[Any]:
-        for member, answer in enumerate(answers, 1):
-            for logger, level, line in answer.log:
-                logging.getLogger(logger).log(level, "worker %d: %s", member, line)
+    def values(self, answers: list[Answer], first_member: int = 1) -> list[Any]:
+        for member, answer in enumerate(answers, first_member):
+            for line in answer.log:
+                self._log(member, line)
         for answer in answers:
             if answer.lost is not None:
                 raise WorkerLost(answer.lost)
@@ -136,6 +143,13 @@ class Rounds:
             if answer.failure is not None:
                 self._fail(*parcels.unpack(answer.failure))
         return [answer.value for answer in answers]
+
+    def _log(self, member: int, line: Line) -> None:
+        log = partial(logging.getLogger(line.logger).log, line.level, "worker %d: %s", member)
+        if node := self._driver.nodes.get(line.node or ""):
+            node.perform(log, line.text)  # The console finds a line's node on the stack.
+        else:
+            log(line.text)
 
     def _fail(self, failure: Any, told: bytes | None) -> None:
         error, driver = failure.error(), self._driver

@@ -174,6 +174,13 @@ class Worker(Member):
     def read_state(self, name: str, key: bytes) -> bytes | None:
         return cast(nodes.SharedStep, self.nodes[name]).own_state().packed(keys.decode(key))
 
+    def change_state(self, changes: dict[tuple[int, str, bytes], bytes | None]) -> None:
+        """By worker, step and key."""
+        for (member, name, key), packed in changes.items():
+            if member == self.member:
+                step = cast(nodes.SharedStep, self.nodes[name])
+                self.turn(partial(step.change_state, keys.decode(key), packed))
+
     def some_keys(self, name: str, limit: int) -> bytes:
         return parcels.pack(cast(nodes.SharedStep, self.nodes[name]).own_state().some_keys(limit))
 

@@ -32,9 +32,8 @@ class Alone:
     def tell(self, node: Node[Any], topic: str, news: Any) -> None:
         """Let the node's copies on the other members know."""
 
-    def has_slot(self, name: str, key: Hashable, is_reading: bool) -> bool:
-        """Asked from inside a turn. Raises if another member has it, out of the caller's reach."""
-        return True
+    def claim_slot(self, name: str, key: Hashable, is_reading: bool) -> None:
+        """From inside a turn. Raises if another member has it, out of the caller's reach."""
 
     def before_open(self) -> None:
         """No node is open yet."""
@@ -52,7 +51,10 @@ class Alone:
         """Between turns, before output is read or committed: `drain` what was published."""
 
     def cut(self) -> None:
-        """A commit begins. Leave no row between members, and make their state durable."""
+        """A commit begins. Leave no row between members."""
+
+    def save_others(self) -> None:
+        """Make the workers' state durable. Nothing changes it until the commit has ended."""
 
     def after_commit(self) -> None:
         """The readers have been acknowledged."""

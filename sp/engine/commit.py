@@ -15,6 +15,7 @@ def commit(engine: Engine) -> None:
     began = engine.clock.steady()
     engine.cut()
     _gather(engine)
+    engine.save_others()
     for writer in engine.writers:  # 1. Prepare: output is durable, but invisible.
         writer.prepare(engine.checkpoint + 1)
     engine.probe("prepared")

@@ -30,6 +30,7 @@ class Hooks:
         self._last_error: BaseException | None = None
         #: The hook that is being called.
         self.present: str | None = None
+        self.after_each: Callable[[], None] = lambda: None
 
     def call(self, hook: str, *arguments: Any) -> Any:
         if hook not in self._handlers:
@@ -42,14 +43,10 @@ class Hooks:
             raise
         finally:
             self.present = outer
+            self.after_each()
 
     def has(self, hook: str) -> bool:
         return hook in self._handlers
-
-    def set_up(self) -> None:
-        """Only once, although a run that loses a worker starts again."""
-        self.call("on_setup")
-        self._handlers.pop("on_setup", None)
 
     def recover(self) -> None:
         if self.marker is not None:
@@ -66,6 +63,7 @@ class Hooks:
             self.marker = portable.pack(None)
 
     def after_checkpoint(self) -> None:
+        self._handlers.pop("on_setup", None)  # A lost worker can no longer undo what it did.
         if "on_post_checkpoint" in self._handlers and self.marker is not None:
             self.call("on_post_checkpoint", portable.unpack(self.marker))
 

@@ -105,7 +105,7 @@ def start(engine: Engine) -> None:
     engine.before_open()
     open_nodes(engine)
     engine.on_open()
-    engine.hooks.set_up()
+    engine.hooks.call("on_setup")
     recover(engine)
     engine.hooks.recover()
     engine.after_recovery()

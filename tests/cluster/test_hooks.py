@@ -1,8 +1,12 @@
 """Hooks run on the driver, and see a run with workers as they see one without."""
 
+from contextlib import suppress
+
 import pytest
 
 import sp
+from sp.engine import threads
+from sp.testing.crashes import on_gap
 from tests.support import counter, output, served, slot
 
 pytestmark = pytest.mark.usefixtures("on_threads")
@@ -90,15 +94,70 @@ def test_a_worker_lost_while_a_hook_reads_its_state_takes_the_run_back():
     assert (seen[-1], runs[0].engine.losses, len(runs[0].variables["out"])) == (4, 1, len(WORDS))
 
 
+def collect(seen, word):
+    seen.append(word)
+    return seen, (word, len(seen))
+
+
+def use_slots(seen):
+    """Reads, sets, deletes and changes in place, each on a key of its own."""
+
+    def use(*_):
+        seen.append([list(slot("it", key)) for key in "oetu"])
+        sp.state.set("it", {"key": "o"}, [*slot("it", "o"), "set"])
+        sp.state.delete("it", {"key": "e"})
+        slot("it", "t").append("in place")
+
+    return use
+
+
 @pytest.mark.parametrize(
-    ("hook", "verb", "use"),
-    [
-        ("on_setup", "read", lambda: slot("count", "o")),
-        ("on_checkpoint", "change", lambda: sp.state.set("count", {"key": "o"}, 1)),
-    ],
+    "hook", ["on_setup", "on_recover", "on_error", "on_checkpoint", "on_post_checkpoint"]
 )
-def test_a_hook_is_told_when_a_slot_is_out_of_its_reach(hook, verb, use):
-    getattr(sp, hook)(use)
-    with pytest.raises(sp.StateError, match=f"The {hook} hook can {verb} it only if"):
-        output(counter(name="count"), WORDS, workers=2)
-    assert len(output(counter(name="count"), WORDS, workers=2, on_driver="count")) == len(WORDS)
+def test_a_hook_uses_any_slot_as_in_one_process(hook):
+    def history(*counts):
+        seen, outputs = [], []
+        getattr(sp, hook)(use_slots(seen))
+        for workers in counts:
+            step = sp.each(str.lower) | sp.scan(collect, key=str, state=[], name="it")
+            options = {**DURABLE, "checkpoint": f"state {counts}", "on_error": "dead_letter"}
+            with served(step, workers=workers, **options) as run:
+                for data in WORDS, [404], WORDS:
+                    with suppress(TypeError):  # Only in one process does the publisher hear.
+                        run.publish("in", data)
+                    run.checkpoint()
+                outputs.append(sorted(run.variables["out"]))
+        return seen, outputs
+
+    assert history(2, 2, 3, 0) == (expected := history(0, 0, 0, 0))
+    assert "set" in expected[0][-1][0]
+
+
+def test_what_on_setup_changed_survives_a_worker_lost_in_the_start():
+    def lose_one(gap):
+        if gap == "uploaded" and not (engine := threads.inside()).losses and not engine.checkpoint:
+            engine.crew.kill(1)
+            engine.rounds.play()
+            engine.rounds.collect()
+
+    sp.on_setup(lambda: sp.state.set("count", {"key": "o"}, 100))
+    with on_gap(lose_one):
+        run = served(counter(name="count"), workers=2, **DURABLE)
+    assert (slot("count", "o"), run.engine.losses) == (100, 1)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_on_error_reads_state_when_the_run_fails(workers):
+    seen, failing = [], sp.reduce(lambda *_: 0, 0, output=lambda _: 1 / 0)
+    sp.on_error(lambda *_: seen.append(slot("count", "o")))
+    with pytest.raises(ZeroDivisionError):
+        output(counter(name="count") | failing, WORDS, workers=workers)
+    assert seen == [4]
+
+
+def test_on_finish_reads_state_without_a_download(monkeypatch):
+    seen = []
+    monkeypatch.delattr("sp.cluster.keeping.Shard")
+    sp.on_finish(lambda: seen.append(slot("count", "o")))
+    output(counter(name="count"), WORDS, workers=2, **DURABLE)
+    assert seen == [4]

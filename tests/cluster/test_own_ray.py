@@ -16,11 +16,12 @@ from tests.servers.ray import on_loopback
 from tests.support import eventually, python, script
 
 APP = """
-    import dataclasses, os, shutil, msgspec
+    import dataclasses, json, logging, os, shutil, msgspec
     import ray  # Before sp has had its say.
     from rates.euro import converted
 
     sp.on_setup(lambda: shutil.rmtree("rates"))  # As on another machine.
+    logging.basicConfig(level="INFO", format="%(name)s said %(message)s")
     SIGN = sp.param("sign", default="?")
 
     class Order(msgspec.Struct):
@@ -35,6 +36,8 @@ APP = """
 
     def spend(total, order):
         total += converted(order.cost)
+        logging.getLogger("shop").info("%s has paid", order.user)
+        logging.getLogger("shop").debug("nobody asked")
         return total, Receipt(f"{order.user} {total}{SIGN}", os.getpid(), os.environ["HOME"])
 
     run = sp.run(
@@ -50,8 +53,12 @@ APP = """
         user: str
         cost: int
 
+    from sp.console.logs import kept
+
+    kept().listen(600)
     run.publish("in", [(Order, Latecomer)[n % 2](f"u{n}", n) for n in range(20)])
     sp.state.get("spent", {"key": "u1"})
+    open("console.json", "w").write(json.dumps(kept().latest(run.name, "spent")))
     open("ready", "w").close()
 """
 
@@ -92,6 +99,14 @@ def assert_committed():
     assert exported("spent") == {f"u{n}": 3 * n for n in range(20)}
 
 
+def assert_the_workers_logged(driver):
+    shown = [line["text"] for line in json.loads(Path("console.json").read_text())]
+    assert {text.partition(": ")[0] for text in shown} == {"worker 1", "worker 2"}
+    assert sorted(text.split()[2] for text in shown) == sorted(f"u{n}" for n in range(20))
+    assert [driver.log.count(f"shop said {text}") for text in shown] == [1] * 20
+    assert "nobody asked" not in driver.log
+
+
 def addresses_of(processes):
     """Both ends of their sockets, except the far end of those that have none."""
     own = set()
@@ -130,6 +145,7 @@ def test_it_stays_on_loopback_needs_a_token_and_ends_with_sigterm(driver, tmp_pa
 
     assert driver.end(SIGTERM) == 0
     assert "SIGTERM received" not in driver.log
+    assert_the_workers_logged(driver)
     assert_committed()
     assert_nothing_is_left(driver, dashboard)
 

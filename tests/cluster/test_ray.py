@@ -23,7 +23,7 @@ from tests.kafka.cluster import Cluster
 from tests.servers.common import MissingServer, skip_or_fail
 from tests.servers.ray import RayCluster
 from tests.servers.seaweed import Seaweed
-from tests.support import eventually
+from tests.support import eventually, python, script
 
 pytestmark = [pytest.mark.xdist_group("kafka"), pytest.mark.timeout(400)]
 ROWS, SLICES, LOSS = 3000, 10, "going back to the last checkpoint"
@@ -161,6 +161,47 @@ def test_files_through_kills_and_other_numbers_of_workers(ray, embedded):
         assert driver.end() == 0
     assert in_files() == embedded
     assert not list(Path("state", WORKERS).glob("*"))
+
+
+TABLES = """
+    import os, random
+    import polars as pl
+
+    table = pl.DataFrame({"n": range(200_000)}).with_columns(k=pl.col("n") % 9)
+    table.write_csv("in.csv")
+    table.write_parquet("in.parquet")
+    readers = sp.read.from_csv("in.csv", batch_size=50_000), sp.read.from_parquet("in.parquet")
+    sums = sp.run(*(
+        reader
+        | sp.map(lambda rows: [(rows["n"].sum(), os.getpid())], name=f"sum {number}")
+        | sp.write.to_variable(str(number))
+        for number, reader in enumerate(readers)
+    ), checkpoint="tables", workers=2, ray=os.environ["CLUSTER"]).variables
+    for parts in sums["0"], sums["1"]:
+        assert sum(part for part, _ in parts) == table["n"].sum()
+        assert len({process for _, process in parts} - {os.getpid()}) == 2
+
+    def objects():
+        return {each.name: each.stat().st_size for each in os.scandir("state/sp-workers")}
+
+    sp.on_setup(lambda: sp.state.set("count", {"key": "a"}, 10))
+    count = sp.scan(lambda n, _: (n + 1, None), key=str, state=0, name="count")
+    pipeline = sp.read.from_callback("in") | count | sp.write.to_variable("out")
+    with sp.run(pipeline, checkpoint="state", workers=2, ray=os.environ["CLUSTER"]) as run:
+        run.publish("in", [random.randbytes(400).hex() for _ in range(4000)])
+        run.checkpoint()
+        before = objects()
+        run.publish("in", "a")
+        run.checkpoint()
+        added = sum(size for name, size in objects().items() if name not in before)
+        assert 0 < added < 50_000 < 2_000_000 < sum(before.values())
+        assert sp.state.get("count", {"key": "a"}) == 11
+"""
+
+
+def test_tables_are_decoded_by_the_workers_and_a_commit_uploads_what_changed(ray):
+    done = python(script(TABLES), env=os.environ | ray.variables | {"CLUSTER": ray.address})
+    assert done.returncode == 0, done.stderr
 
 
 class Topics:
