@@ -453,15 +453,14 @@ def test_in_a_silence_each_window_closes_when_it_would_in_one_process(clock):
 
 
 def test_a_float_on_one_worker_makes_floats_of_the_integers_on_all():
-    def totals(workers):
-        window = sp.window.tumbling("1s", "t", time_unit="s", key="k", agg={"v": "sum(v)"})
-        with served(window | sp.each(lambda row: repr(row["v"])), workers=workers) as run:
-            for time, rows in enumerate([{"a": 0.5}, {}, {}, dict.fromkeys("bcdefgh", 1), {}]):
-                run.publish(
-                    "in", [{"t": time, "k": k, "v": v} for k, v in {"a": 1, **rows}.items()]
-                )
-                run.checkpoint()
-            run.finish()
+    def highest(workers):
+        so_far = sp.stats.describe("v", "maximum", key="k") | sp.each(
+            lambda row: repr(row["maximum_v"])
+        )
+        with served(so_far, workers=workers) as run:
+            run.publish("in", {"k": "a", "v": 0.5})
+            run.checkpoint()
+            run.publish("in", [{"k": key, "v": 1} for key in "bcdefgh"])
         return sorted(run.variables["out"])
 
-    assert totals(3) == totals(0) == ["0.5", *["1.0"] * 11]
+    assert highest(3) == highest(0) == ["0.5", *["1.0"] * 7]
