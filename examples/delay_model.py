@@ -50,7 +50,7 @@ weather = sp.read.from_csv(DATA / "weather-january.csv.gz") | sp.filter("wind_sp
 history = (
     flights
     | sp.filter("day <= 24 AND dep_delay IS NOT NULL")
-    | sp.table.join(weather | alternative("observed"), on=HOUR_AND_PLACE, name="history")
+    | sp.table.join(weather | alternative("observed"), key=HOUR_AND_PLACE, name="history")
 )
 model = history | sp.node(train, name="model")
 

@@ -21,7 +21,7 @@ from sp.terminal import cut
 _SECRET = re.compile(r"token|pass(w|ph|$)|pwd|secret|^auth$|authoriz|cookie|credential", re.I)
 #: Inside the options below, which may hold secrets under any name, so that only names are shown.
 _LIKELY_SECRET = re.compile(rf"{_SECRET.pattern}|key|sas|signature|jaas|connection_string", re.I)
-_NAMES_ONLY = frozenset({"env", "headers", "options", "params", "storage_options"})
+_NAMES_ONLY = frozenset({"env", "headers", "options", "storage_options", "url_params"})
 _URL = re.compile(r"[\w+.-]+://")
 _MASK, _MOST_ITEMS, _DEEPEST, _LONGEST = "***", 30, 3, 2000
 

@@ -8,13 +8,16 @@ from sp.suggestions import close_match
 
 #: Options that mean the same, here or in pandas and Polars. An operator has one of each group.
 _ALIKE = (
-    ("key", "on", "by"),
+    ("key", "on", "left_on", "by", "index"),
     ("right_key", "right_on"),
     ("delimiter", "sep", "separator"),
     ("time_column", "time"),
     ("time_unit", "unit"),
     ("timezone", "tz", "time_zone"),
-    ("values", "params"),
+    ("values", "params", "url_params", "value_columns"),
+    ("variable_column", "var_name", "variable_name"),
+    ("value_column", "value_name"),
+    ("null_values", "na_values"),
     ("schema", "dtype", "dtypes"),
 )
 _SWITCHES = (bool, bool | None, "bool", "bool | None")

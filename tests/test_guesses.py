@@ -6,7 +6,7 @@ import re
 import pytest
 
 import sp
-from sp.given import is_factory
+from sp.given import _options_of, is_factory
 
 SPACES = [sp, sp.read, sp.write, sp.decode, sp.encode, sp.window, sp.join, sp.table, sp.stats]
 OPERATORS = [
@@ -41,11 +41,14 @@ def test_a_wrong_name(space, guess, advice):
     ("guess", "advice"),
     [
         (
-            lambda: sp.table.join(rows, key="a"),
-            "sp.table.join has no option 'key'; did you mean 'on'",
+            lambda: sp.table.join(rows, on="a"),
+            "sp.table.join has no option 'on'; did you mean 'key'",
         ),
         (lambda: sp.join.lookup(rows, on="a"), "did you mean 'key'"),
         (lambda: sp.table.summarize(key="a"), "did you mean 'by'"),
+        (lambda: sp.table.pivot("a", index="b"), "did you mean 'by'"),
+        (lambda: sp.table.pivot("a", values="b"), "did you mean 'value_columns'"),
+        (lambda: sp.read.from_http("", params={}), "did you mean 'url_params'"),
         (lambda: sp.window.tumbling("1m", time="t"), "did you mean 'time_column'"),
         (lambda: sp.read.from_csv("a.csv", sep=";"), "did you mean 'delimiter'"),
         (lambda: sp.table.sort("a", reverse=True), "it has by, descending, nulls, name"),
@@ -70,6 +73,20 @@ def test_every_operator_refuses_an_unknown_option():
         if operator not in (sp.gather, sp.table.formula):  # Their keywords are the user's names.
             with pytest.raises(sp.PipelineError, match=f"{operator.__name__} has no option 'xyz'"):
                 operator(xyz=1)
+
+
+def test_an_option_has_one_name_and_one_meaning_everywhere():
+    """The rule is in docs/pipelines.md."""
+    synonyms = re.compile(
+        r"(.*_)?on|index|sep(arator)?|unit|tz|time_zone|on_failure|.+_name|answers"
+    )
+    for operator in OPERATORS:
+        options = _options_of(operator.__wrapped__) or inspect.get_annotations(operator)
+        assert not list(filter(synonyms.fullmatch, options)), operator
+        assert not {"key", "by"} <= options.keys(), operator
+        for name, kind in {"values": "Mapping|Values", "params": "Sequence|Params"}.items():
+            assert name not in options or re.search(kind, str(options[name])), operator
+        assert "Literal" not in str(options.get("by")), operator
 
 
 def test_an_option_has_one_default_everywhere():

@@ -29,10 +29,10 @@ def api(
 ) -> Step:
     """Make a request for each row, and add the typed `columns` of its answer. Order is kept.
 
-    In `url` and `params`, `{field}` stands for a value of the row. POST, PUT and PATCH also send
-    the row, or its fields `send=`, as JSON. `answer` is where the columns are in the answer. With
-    `missing="null"`, a 404 or a null in the URL gives nulls. `effect` is `"calculates"` or
-    `"changes"`: only the first kind is called in a test run. `on_failure="keep"` keeps a row that
+    In `url` and `url_params`, `{field}` stands for a value of the row. POST, PUT and PATCH also
+    send the row, or its fields `send=`, as JSON. `answer` is where the columns are in the answer.
+    With `missing="null"`, a 404 or a null in the URL gives nulls. `effect` is `"calculates"` or
+    `"changes"`: only the first kind is called in a test run. `errors="null"` keeps a row that
     got no answer, with nulls.
     """
     check_choice(method, "method", Method)
@@ -43,7 +43,9 @@ def api(
     if step.sent and not step.has_body:
         raise PipelineError(f"a {method} has no body for send=; put {{field}} in the URL")
     if not (step.has_body or step.settings.address.fields):
-        raise PipelineError("every row would ask the same; put a {field} in the URL or in params=")
+        raise PipelineError(
+            "every row would ask the same; put a {field} in the URL or in url_params="
+        )
     return step
 
 
@@ -53,25 +55,26 @@ def api_batch(
     columns: Mapping[str, Any],
     batch_size: int = 100,
     field: str | None = "rows",
-    answers: Where | None = None,
-    key_field: str | None = None,
+    answer: Where | None = None,
+    idempotency_field: str | None = None,
     nan: Nan = "fail",
     **options: Unpack[LookupOptions],
 ) -> Step:
     """Post up to `batch_size` rows at a time as `{field: [...]}`, and add the typed `columns`.
 
-    The answer is a list with an item for each row, in order; `answers` says where it is, if it is
-    neither the whole nor `field`. `key_field` adds to each row sent its own idempotency key. The
+    The answer is a list with an item for each row, in order; `answer` says where it is, if it is
+    neither the whole nor `field`. `idempotency_field` adds to each row sent its own key. The
     other options are those of `api`.
     """
     step = BatchLookup(url, columns, **options)
-    step.size, step.field, step.key_field = whole(batch_size, "batch_size"), field, key_field
-    step.path = None if answers is None else path_of(answers, "answers")
+    step.size, step.field = whole(batch_size, "batch_size"), field
+    step.idempotency_field = idempotency_field
+    step.path = None if answer is None else path_of(answer, "answer")
     step.encode = encoder("json", nan=nan)
     if step.settings.address.fields:
         raise PipelineError("a URL with a {field} is for one row; use sp.lookup.api")
-    if key_field and not (step.stateful or step.key_fields):
-        raise PipelineError("key_field= is for an endpoint that changes something")
+    if idempotency_field and not (step.stateful or step.key_fields):
+        raise PipelineError("idempotency_field= is for an endpoint that changes something")
     return step
 
 
@@ -109,14 +112,16 @@ class BatchLookup(Lookup):
     kind = "lookup.api_batch"
     fatal = (*Lookup.fatal, 404)
     field: str | None
-    key_field: str | None
+    idempotency_field: str | None
     path: tuple[str, ...] | None
     encode: Any
 
     def question(self, at: int, row: Any) -> Question:
         sent = self.fields_to_send(row)
-        if self.key_field and self.key_field in sent:
-            raise Unaskable(f"key_field={self.key_field!r} is already a field of the row")
+        if self.idempotency_field and self.idempotency_field in sent:
+            raise Unaskable(
+                f"idempotency_field={self.idempotency_field!r} is already a field of the row"
+            )
         return Question(at, "", self.encode(sent))
 
     def request(self, questions: list[Question]) -> Request:
@@ -131,13 +136,13 @@ class BatchLookup(Lookup):
         body, path = document(outcome), self.path
         if path is None:
             path = (self.field,) if self.field and self.field in body.names() else ()
-        found = body.need(path).items("answers")
+        found = body.need(path).items("answer")
         if len(found) != rows:
             raise DataError(f"it gave {len(found):,} answers for {rows:,} rows")
         return found
 
     def _with_key(self, row: bytes, key: str | None) -> bytes:
-        if not self.key_field:
+        if not self.idempotency_field:
             return row
-        added: bytes = self.encode({self.key_field: key})
+        added: bytes = self.encode({self.idempotency_field: key})
         return added if row == b"{}" else b"%b,%b" % (row[:-1], added[1:])

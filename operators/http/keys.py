@@ -15,7 +15,7 @@ _encode = encoder("json")
 
 
 class Unaskable(DataError):
-    """A row does not have what the options name, which `on_failure="keep"` must not hide."""
+    """A row does not have what the options name, which `errors="null"` must not hide."""
 
 
 def key_of(*parts: Any) -> str:

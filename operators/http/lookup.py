@@ -24,7 +24,7 @@ from sp.operators.options import check_choice, names_of, whole
 from sp.pipeline import Schema
 from sp.protocols import Step
 
-OnFailure = Literal["fail", "keep"]
+Errors = Literal["fail", "null"]
 #: So many times `concurrency` requests may wait behind a slow one, with their answers.
 _AHEAD = 4
 
@@ -34,7 +34,7 @@ class _OwnOptions(TypedDict, total=False):
     paths: Mapping[str, Where]
     optional: Names
     send: Names
-    on_failure: OnFailure
+    errors: Errors
     reason_column: str
     idempotency_key: Names
     concurrency: int
@@ -70,16 +70,16 @@ class Lookup(Step):
         self.subject = self.settings.subject
         optional = names_of(options.get("optional"), "optional")
         self._columns = Columns(columns, options.get("paths", {}), optional)
-        self._effect, self._on_failure = options.get("effect"), options.get("on_failure", "fail")
+        self._effect, self._errors = options.get("effect"), options.get("errors", "fail")
         check_choice(self._effect, "effect", Literal[Effect, None])
-        check_choice(self._on_failure, "on_failure", OnFailure)
+        check_choice(self._errors, "errors", Errors)
         self.stateful = self._effect != "calculates"
         self.sent = names_of(options.get("send"), "send")
         self.key_fields = names_of(options.get("idempotency_key"), "idempotency_key")
         self._concurrency = whole(options.get("concurrency", 8), "concurrency")
         self._reasons = options.get("reason_column")
-        if self._reasons and (self._on_failure != "keep" or self._reasons in columns):
-            raise PipelineError('reason_column= is one more column, for on_failure="keep"')
+        if self._reasons and (self._errors != "null" or self._reasons in columns):
+            raise PipelineError('reason_column= is one more column, for errors="null"')
         self._added = [*columns, *filter(None, [self._reasons])]
 
     def question(self, at: int, row: Any) -> Question | None:
@@ -111,7 +111,7 @@ class Lookup(Step):
 
     def on_batch(self, data: Any, md: Metadata) -> None:
         rows = fields.tidy(data)
-        setbacks = Setbacks(self.ctx, data, md, self._on_failure == "keep")
+        setbacks = Setbacks(self.ctx, data, md, self._errors == "null")
         picked, questions = [EMPTY] * len(rows), self._questions(rows, md, setbacks)
         if self._is_held_back:
             deque(questions, 0)

@@ -18,7 +18,7 @@ _ATTRIBUTE = re.compile(r';\s*([\w*-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*+)"|([^\s;]*))
 
 
 class PagingOptions(TypedDict, total=False):
-    param: str
+    page_param: str
     start: int | str
     next: Where
     more: Where
@@ -41,7 +41,7 @@ class Paging:
         check_choice(kind, "paging", Kind)
         self.kind, self.is_numbered = kind, kind in ("page", "offset")
         _check_fit(kind, options)
-        self.param = options.get("param", kind)
+        self.param = options.get("page_param", kind)
         self.start: Place = options.get("start", 0 if kind == "offset" else None)
         self.end_status = options.get("end_status")
         self.max_pages = whole(options.get("max_pages", 100_000), "max_pages")
@@ -128,7 +128,7 @@ def _fact(body: Part, path: Path | None, kind: type, records: list[Part]) -> Any
 
 def _check_fit(kind: Kind, options: PagingOptions) -> None:
     unused = {
-        "link": {"param", "start", "end_status"},
+        "link": {"page_param", "start", "end_status"},
         "cursor": {"end_status"},
         "none": PagingOptions.__optional_keys__,
     }.get(kind, {"next"})

@@ -13,7 +13,7 @@ from sp.units import Duration, Size, byte_count, seconds
 class Options(TypedDict, total=False):
     name: str | None
     connection: str | None
-    params: Mapping[str, Any]
+    url_params: Mapping[str, Any]
     headers: Mapping[str, str]
     token: str | None
     auth: tuple[str, str] | None
@@ -28,12 +28,12 @@ class Options(TypedDict, total=False):
 
 class Settings:
     def __init__(self, kind: str, url: str, has_fields: bool, **options: Unpack[Options]) -> None:
-        for option in ("params", "headers", "secret_params"):
+        for option in ("url_params", "headers", "secret_params"):
             if not isinstance(options.get(option) or {}, Mapping):
                 raise PipelineError(f"{option}= must be a dict of names and values")
         self.connection, self.ca_file = options.get("connection"), options.get("ca_file")
         self.address = address = Address(
-            url, options.get("params") or {}, self.connection is not None, has_fields
+            url, options.get("url_params") or {}, self.connection is not None, has_fields
         )
         self.credentials = Credentials(
             options.get("token"),

@@ -100,7 +100,7 @@ class Walk:
             what = "its own links" if paging.kind == "link" else f"the parameter {paging.param!r}"
             raise DataError(
                 f"two pages have the same records, so the server seems to ignore {what}; check "
-                "param=, or if it repeats its last page give total= or more="
+                "page_param=, or if it repeats its last page give total= or more="
             )
         stays = page.following == self.place and not (marks or page.has_more)
         leads_on = not (paging.is_numbered or stays or page.following is None)

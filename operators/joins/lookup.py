@@ -144,13 +144,13 @@ def _text_if_bytes(key: Any) -> Any:
 
 
 def lookup(
-    table: Chainable,
+    right: Chainable,
     key: Key,
     *,
     how: How = "left",
     **options: Unpack[JoinOptions],
 ) -> Lookup:
-    """Join each record to the latest row of `table` that has its key.
+    """Join each record to the latest row of the table `right` that has its key.
 
     A bounded table is read first, and loses the rows of a file that is replaced. Messages are found
     by their own key, as text, and a tombstone deletes its row. A right or full join emits a row of
@@ -161,6 +161,6 @@ def lookup(
     >>> sp.run(named | sp.write.to_variable("out")).variables["out"]
     [{'id': 1, 'name': 'one'}, {'id': 2, 'name': None}]
     """
-    step = Lookup(table, key, how, options)
+    step = Lookup(right, key, how, options)
     step.subject = step.key_described or ""
     return step

@@ -28,7 +28,7 @@ class _Cleaning:
     squeeze: bool
     trim: bool
     case: Case | None
-    nulls: list[str]
+    null_values: list[str]
 
     def __call__(self, text: pl.Expr) -> pl.Expr:
         if self.remove:
@@ -39,7 +39,7 @@ class _Cleaning:
             text = text.str.strip_chars()
         if self.case:
             text = getattr(text.str, f"to_{self.case}case")()
-        return pl.when(~text.is_in(self.nulls)).then(text) if self.nulls else text
+        return pl.when(~text.is_in(self.null_values)).then(text) if self.null_values else text
 
 
 class Cleanse(ColumnStep):
@@ -60,20 +60,22 @@ def cleanse(
     squeeze: bool = False,
     trim: bool = True,
     case: Case | None = None,
-    nulls: str | Iterable[str] = (),
+    null_values: str | Iterable[str] = (),
     name: str | None = None,
 ) -> Step:
     """Tidy text, by default in every text column. The options apply in the order that they have.
 
     `remove` takes "letters", "digits", "punctuation", "whitespace" and "invisible". `squeeze` makes
-    each run of whitespace one space. Text that ends up as one of `nulls` becomes null.
+    each run of whitespace one space. Text that ends up as one of `null_values` becomes null.
 
     >>> rows = sp.read.from_iterable([{"city": " new   YORK "}, {"city": " "}])
-    >>> tidy = rows | sp.table.cleanse(squeeze=True, case="title", nulls="")
+    >>> tidy = rows | sp.table.cleanse(squeeze=True, case="title", null_values="")
     >>> sp.run(tidy | sp.write.to_variable("t")).variables["t"]["city"].to_list()
     ['New York', None]
     """
-    cleaning = _Cleaning(_texts("remove", remove), squeeze, trim, case, _texts("nulls", nulls))
+    cleaning = _Cleaning(
+        _texts("remove", remove), squeeze, trim, case, _texts("null_values", null_values)
+    )
     for each in cleaning.remove:
         check_choice(each, "remove", _CHARACTERS)
     check_choice(case, "case", (None, "lower", "upper", "title"))

@@ -26,16 +26,16 @@ class Compare(SendsAtEnd):
     def __init__(
         self,
         right: Chainable,
-        on: list[str],
+        key: list[str],
         columns: list[str] | None,
         tolerance: float,
         name: str | None,
     ) -> None:
         super().__init__(name=name)
         self.side_inputs = (side_input("table.compare", right),)
-        self._on, self._columns, self._tolerance = on, columns, tolerance
-        self._used = list(dict.fromkeys([*on, *(columns or ())]))
-        self.uses, self.subject = [(column,) for column in self._used], ", ".join(on)
+        self._key, self._columns, self._tolerance = key, columns, tolerance
+        self._used = list(dict.fromkeys([*key, *(columns or ())]))
+        self.uses, self.subject = [(column,) for column in self._used], ", ".join(key)
         self.others = "read" if columns is None else "dropped"
 
     def placed_after(self, upstream: Pipeline) -> tuple[Pipeline | None, Operator]:
@@ -44,11 +44,11 @@ class Compare(SendsAtEnd):
         return upstream, placed
 
     def shape(self) -> Mapping[str, Any]:
-        return {"on": self._on, "columns": self._columns}
+        return {"on": self._key, "columns": self._columns}
 
     def outline(self, *empty: pl.DataFrame) -> pl.DataFrame:
         left, right = (Pages.of(self._kept(having(table, self.uses))) for table in empty)
-        return next(differences(left, right, self._on, self._tolerance))
+        return next(differences(left, right, self._key, self._tolerance))
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
@@ -82,7 +82,7 @@ class Compare(SendsAtEnd):
             self.start_sending()
 
     def all_results(self) -> Iterable[pl.DataFrame]:
-        return differences(self._left.pages(), self._right.pages(), self._on, self._tolerance)
+        return differences(self._left.pages(), self._right.pages(), self._key, self._tolerance)
 
     def on_checkpoint(self) -> None:
         self._left.spool.seal()
@@ -96,13 +96,13 @@ class Compare(SendsAtEnd):
 
 def compare(
     right: Chainable,
-    on: str | Iterable[str],
+    key: str | Iterable[str],
     *,
     columns: str | Iterable[str] | None = None,
     tolerance: float = 0,
     name: str | None = None,
 ) -> Compare:
-    """A row for each difference between two bounded inputs, in the order of the keys `on`.
+    """A row for each difference between two bounded inputs, in the order of the `key`.
 
     Its `difference` is "missing" from the right, "extra" there, or "changed" in some `columns`.
     Then come both sides' values. Nulls are equal, as are numbers at most `tolerance` apart.
@@ -113,8 +113,8 @@ def compare(
     >>> sp.run(report).variables["out"].rows()
     [(1, 'changed', ['n'], 5, 6), (2, 'missing', [], 0, None), (3, 'extra', [], None, 0)]
     """
-    if not (keys := names("on=", in_given_order("on=", on))):
-        raise PipelineError("sp.table.compare needs on=, the columns that identify a row")
+    if not (keys := names("key=", in_given_order("key=", key))):
+        raise PipelineError("sp.table.compare needs key=, the columns that identify a row")
     if not (isinstance(tolerance, int | float) and 0 <= tolerance < float("inf")):
         raise PipelineError(f"tolerance={tolerance!r} must be a number from 0 up")
     wanted = None if columns is None else names("columns=", columns)

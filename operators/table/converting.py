@@ -84,7 +84,9 @@ def _as(value: pl.Expr, source: Any, dtype: Any) -> pl.Expr:
     if _is_fraction(source) and _is_fraction(dtype):
         return _as_fraction(value, source, dtype)
     if _family(source) != _family(dtype):
-        hint = "; sp.table.parse_dates(unit=) reads numbers as times" if dtype in _MOMENTS else ""
+        hint = (
+            "; sp.table.parse_dates(time_unit=) reads numbers as times" if dtype in _MOMENTS else ""
+        )
         raise DataError(f"{source} cannot be cast to {dtype}{hint}")
     if dtype == pl.Date:
         return _exactly(value.dt.replace_time_zone(None), pl.Datetime(source.time_unit), dtype)

@@ -47,7 +47,7 @@ class ParseDates(ColumnStep):
     def changed(self, values: pl.Series) -> pl.Series:
         if values.dtype.is_numeric() and not (self._layouts and values.dtype.is_integer()):
             raise DataError(
-                'numbers need a unit= such as "s", or if whole a format= such as "%Y%m%d"'
+                'numbers need a time_unit= such as "s", or if whole a format= such as "%Y%m%d"'
             )
         if values.dtype.is_temporal():
             result = self._already_read(values)
@@ -131,15 +131,15 @@ def parse_dates(
     columns: Columns,
     format: str | Sequence[str] | None = None,
     *,
-    unit: Unit | None = None,
+    time_unit: Unit | None = None,
     timezone: str | None = None,
     errors: Errors = "fail",
     name: str | None = None,
 ) -> Step:
     """Read text as times: ISO 8601, or the first `strptime` format that fits. Nothing is guessed.
 
-    Formats with no time of day give dates. Text with no offset is local to `timezone`. With `unit`,
-    the values are numbers since 1970.
+    Formats with no time of day give dates. Text with no offset is local to `timezone`. With
+    `time_unit`, the values are numbers since 1970.
 
     >>> rows = sp.read.from_iterable([{"day": "31/01/2024"}, {"day": "1 Feb 2024"}])
     >>> days = rows | sp.table.parse_dates("day", ["%d/%m/%Y", "%d %b %Y"])
@@ -148,13 +148,13 @@ def parse_dates(
     """
     check_choice(errors, "errors", Errors)
     choice, zone = Choice("sp.table.parse_dates", columns), _zone(timezone)
-    if unit is None:
+    if time_unit is None:
         formats: list[Any] = list(format) if isinstance(format, list | tuple) else [format]
         return ParseDates(choice, [] if format is None else formats, zone, errors, name)
-    check_choice(unit, "unit", _TICKS)
+    check_choice(time_unit, "time_unit", _TICKS)
     if format is not None:
-        raise PipelineError("give format= for text or unit= for numbers, not both")
-    return ParseNumbers(choice, unit, zone, errors, name)
+        raise PipelineError("give format= for text or time_unit= for numbers, not both")
+    return ParseNumbers(choice, time_unit, zone, errors, name)
 
 
 def format_dates(

@@ -30,8 +30,8 @@ _DIGITS = 6
 
 
 class Likeness(NamedTuple):
-    on: str
-    right_on: str
+    key: str
+    right_key: str
     scorer: str
     threshold: float
     limit: int | None
@@ -44,17 +44,17 @@ class FuzzyMatch(Pairing):
     def __init__(
         self, right: Chainable, likeness: Likeness, how: str, layout: Layout, name: str | None
     ) -> None:
-        super().__init__(right, [likeness.right_on], how, layout, name)
-        self._likeness, self.uses, self.subject = likeness, [(likeness.on,)], likeness.on
+        super().__init__(right, [likeness.right_key], how, layout, name)
+        self._likeness, self.uses, self.subject = likeness, [(likeness.key,)], likeness.key
 
     def shape(self) -> Mapping[str, Any]:
-        return {**super().shape(), "on": self._likeness.on, "right_on": self._likeness.right_on}
+        return {**super().shape(), "on": self._likeness.key, "right_on": self._likeness.right_key}
 
     def check(self, left: Schema, right: Schema) -> None:
-        _need_text(self._likeness.on, left.get(self._likeness.on, pl.Null))
+        _need_text(self._likeness.key, left.get(self._likeness.key, pl.Null))
 
     def kept(self, table: pl.DataFrame) -> pl.DataFrame:
-        if (texts := table.get_column(self._likeness.right_on)).count() or not len(texts):
+        if (texts := table.get_column(self._likeness.right_key)).count() or not len(texts):
             _need_text(texts.name, texts.dtype)
         return super().kept(table)
 
@@ -79,7 +79,7 @@ class _Scoring:
     def __init__(self, right: pl.DataFrame, likeness: Likeness, score: str) -> None:
         self._rapidfuzz = import_extra("rapidfuzz", "fuzzy")
         self._right, self._likeness, self._score = right.rechunk(), likeness, score
-        self._choices = self._texts(right.get_column(likeness.right_on), "place").drop_nulls()
+        self._choices = self._texts(right.get_column(likeness.right_key), "place").drop_nulls()
         self._cells = max(1, pages.WORK_BYTES // 32)
         kept = min(likeness.limit or len(right), len(right))
         self._block = max(1, min(_MOST_AT_ONCE, self._cells // max(1, kept)))
@@ -96,7 +96,7 @@ class _Scoring:
 
     def pairs(self, left: Iterable[pl.DataFrame]) -> Iterator[Pairs]:
         for block in (block for table in left for block in table.iter_slices(self._block)):
-            texts = self._texts(block.get_column(self._likeness.on), "row")
+            texts = self._texts(block.get_column(self._likeness.key), "row")
             best = self._best(texts["text"].drop_nulls().unique())
             found = texts.join(best, "text", how="left", maintain_order="left_right")
             for part in found.iter_slices(rows_at_once(row_size(block) + row_size(self._right))):
@@ -135,14 +135,14 @@ class _Scoring:
 
 def fuzzy_match(
     right: Chainable,
-    on: str,
+    key: str,
     *,
-    right_on: str | None = None,
+    right_key: str | None = None,
     threshold: float = 80,
     limit: int | None = 1,
     scorer: str = "ratio",
     clean: bool = True,
-    score: str = "score",
+    score_column: str = "score",
     how: Literal["inner", "left", "right", "full", "outer"] = "inner",
     columns: str | Iterable[str] | None = None,
     left_columns: str | Iterable[str] | None = None,
@@ -151,7 +151,7 @@ def fuzzy_match(
 ) -> FuzzyMatch:
     """Join each row to the `limit` rows of `right` whose text is most like its own.
 
-    A match scores at least `threshold` out of 100, in the column `score`. `clean` ignores case,
+    A match scores at least `threshold` out of 100, in `score_column`. `clean` ignores case,
     punctuation and extra spaces. The outputs and other options are those of `join`.
 
     >>> firms = sp.read.from_iterable([{"firm": "Acme Ltd"}, {"firm": "Zenith"}], name="firms")
@@ -161,8 +161,8 @@ def fuzzy_match(
     [('ACME, Ltd.', 'Acme Ltd', 100.0)]
     """
     import_extra("rapidfuzz", "fuzzy")
-    if len(keys := key_pairs(on, right_on)) != 1:
-        raise PipelineError("on= takes one column; put several together with sp.table.formula")
+    if len(keys := key_pairs(key, right_key)) != 1:
+        raise PipelineError("key= takes one column; put several together with sp.table.formula")
     if how not in HOWS:
         raise PipelineError(f'how={how!r} must be "inner", "left", "right" or "full"')
     if scorer not in _SCORERS:
@@ -171,9 +171,11 @@ def fuzzy_match(
         raise PipelineError(f"threshold={threshold!r} must be a score out of 100, such as 80")
     if limit is not None and not (isinstance(limit, int) and limit > 0):
         raise PipelineError(f"limit={limit!r} must be a whole number from 1 up, or None for all")
-    if not (isinstance(score, str) and score):
-        raise PipelineError(f"score={score!r} must be a name for the column of scores")
+    if not (isinstance(score_column, str) and score_column):
+        raise PipelineError(
+            f"score_column={score_column!r} must be a name for the column of scores"
+        )
     layout = layout_of([], how, columns, left_columns, suffix)
-    layout = layout._replace(added={f"\0{score}": pl.Float64()})
+    layout = layout._replace(added={f"\0{score_column}": pl.Float64()})
     likeness = Likeness(*keys[0], scorer, threshold, limit, clean)
     return FuzzyMatch(right, likeness, how, layout, name)

@@ -29,19 +29,20 @@ class Join(Pairing):
     def __init__(
         self, keys: KeyPairs, right: Chainable, how: str, layout: Layout, name: str | None
     ) -> None:
-        self._on, self._right_on = [own for own, _ in keys], [other for _, other in keys]
-        super().__init__(right, self._right_on, how, layout, name)
+        self._key, self._right_key = [own for own, _ in keys], [other for _, other in keys]
+        super().__init__(right, self._right_key, how, layout, name)
         self.uses = [(column,) for column in layout.keys]
-        self.subject = ", ".join(self._on) or how
+        self.subject = ", ".join(self._key) or how
 
     def shape(self) -> Mapping[str, Any]:
-        return {**super().shape(), "on": self._on, "right_on": self._right_on}
+        # Checkpoints hold these labels.
+        return {**super().shape(), "on": self._key, "right_on": self._right_key}
 
     def _keys(self, right: Schema) -> Keys:
-        return Keys(self._on, self._right_on, right)
+        return Keys(self._key, self._right_key, right)
 
     def check(self, left: Schema, right: Schema) -> None:
-        for name, other in zip(self._on, self._right_on, strict=True):
+        for name, other in zip(self._key, self._right_key, strict=True):
             if name in left and not comparable(left[name], right[other]):
                 raise DataError(
                     f"the key {name!r} is {left[name]} on the left, and {other!r} is "
@@ -57,11 +58,10 @@ class Join(Pairing):
 
 def join(
     right: Chainable | Sequence[Chainable],
-    on: str | Iterable[str] | None = None,
+    key: str | Iterable[str] | None = None,
     *,
     how: How = "inner",
-    left_on: str | Iterable[str] | None = None,
-    right_on: str | Iterable[str] | None = None,
+    right_key: str | Iterable[str] | None = None,
     by_position: bool = False,
     columns: str | Iterable[str] | None = None,
     left_columns: str | Iterable[str] | None = None,
@@ -72,7 +72,8 @@ def join(
 
     Rows come in the left's order, and a null key matches nothing. Rows without a match go to
     `["left"]` and `["right"]`, and `how` says which of them the main output has too. With a list,
-    each input is joined in turn. `columns` are the right columns to take.
+    each input is joined in turn. `right_key` is for a right side whose names differ, and `columns`
+    are the right columns to take.
 
     >>> names = sp.read.from_iterable([{"id": 1, "name": "one"}], name="names")
     >>> named = sp.read.from_iterable([{"id": 1}, {"id": 2}]) | sp.table.join(names, "id")
@@ -85,11 +86,9 @@ def join(
             f'how={how!r} must be "inner", "left", "right", "full" or "cross"; the left rows '
             'without a match are on the output ["left"]'
         )
-    if on is not None and left_on is not None:
-        raise PipelineError("give on= or left_on=, not both")
-    keys = key_pairs(left_on if on is None else on, right_on)
+    keys = key_pairs(key, right_key)
     if bool(keys) + bool(by_position) + (how == "cross") != 1:
-        raise PipelineError('sp.table.join takes one of on=, by_position=True and how="cross"')
+        raise PipelineError('sp.table.join takes one of key=, by_position=True and how="cross"')
     layout = layout_of(keys, how, columns, left_columns, suffix)
     kind: Callable[..., Pairing] = JoinByPosition if by_position else partial(Join, keys)
     rights: list[Any] = list(right) if isinstance(right, list | tuple) else [right]
@@ -103,11 +102,11 @@ def join(
     return reduce(or_, steps)
 
 
-def key_pairs(on: Any, right_on: Any) -> KeyPairs:
-    left = in_given_order("on=", on)
-    right = left if right_on is None else in_given_order("right_on=", right_on)
+def key_pairs(key: Any, right_key: Any) -> KeyPairs:
+    left = in_given_order("key=", key)
+    right = left if right_key is None else in_given_order("right_key=", right_key)
     if len(left) != len(right):
-        raise PipelineError(f"right_on={right} must name one column for each of on={left}")
+        raise PipelineError(f"right_key={right} must name one column for each of key={left}")
     return list(dict.fromkeys(zip(left, right, strict=True)))
 
 

@@ -33,17 +33,17 @@ class Pivot(Summarize):
     def __init__(
         self,
         column: str,
-        index: list[str],
+        by: list[str],
         cells: Mapping[str, Tree],
         labels: pl.Series | None,
         name: str | None,
     ) -> None:
-        keys: dict[str, Tree] = {each: Column((each,)) for each in index}
+        keys: dict[str, Tree] = {each: Column((each,)) for each in by}
         keys[_LABEL] = Column((column,))
         super().__init__(keys | {f"\0cell{s}": t for s, t in cells.items()}, [*keys.values()], name)
-        self._column, self._index, self._labels = column, index, labels
+        self._column, self._by, self._labels = column, by, labels
         self._suffixes = [suffix for suffix in cells if suffix != _ROWS]
-        self.subject = f"{column} by {', '.join(index)}" if index else column
+        self.subject = f"{column} by {', '.join(by)}" if by else column
 
     def outline(self, *empty: pl.DataFrame) -> Result | None:
         found = super().outline(*empty)
@@ -73,15 +73,15 @@ class Pivot(Summarize):
             height = max(1, pages.WORK_BYTES // _CELL_BYTES // max(1, len(headings)))
             yield self._spread(spill[0].clear(), labels, headings)
             parts = (part for table in spill for part in table.iter_slices(height))
-            for part in whole_groups(parts, self._index) if self._index else [pl.concat(spill)]:
+            for part in whole_groups(parts, self._by) if self._by else [pl.concat(spill)]:
                 yield self._spread(part, labels, headings)
 
     def _refuse_repeats(self, table: pl.DataFrame) -> None:
         if (rows := f"\0cell{_ROWS}") in table and len(many := table.filter(pl.col(rows) > 1)):
-            cell = dict(zip([*self._index, self._column], many.row(0), strict=False))
+            cell = dict(zip([*self._by, self._column], many.row(0), strict=False))
             raise DataError(
-                f"{many[rows][0]} rows have {cell}; in place of values=, say how to combine them "
-                'with agg=, such as "sum(x)"'
+                f"{many[rows][0]} rows have {cell}; in place of value_columns=, say how to "
+                'combine them with agg=, such as "sum(x)"'
             )
 
     def _few_enough(self, labels: pl.Series) -> pl.Series:
@@ -92,15 +92,15 @@ class Pivot(Summarize):
     def _headings(self, labels: pl.Series) -> list[str]:
         texts = ["null" if label is None else str(label) for label in tables.values(labels)]
         headings = [text + suffix for text in texts for suffix in self._suffixes]
-        if twins := [name for name, n in Counter([*self._index, *headings]).items() if n > 1]:
+        if twins := [name for name, n in Counter([*self._by, *headings]).items() if n > 1]:
             raise DataError(f"two columns would be named {twins[0]!r}; rename or replace one first")
         return headings
 
     def _spread(self, table: pl.DataFrame, labels: pl.Series, headings: list[str]) -> pl.DataFrame:
         """`table` has all the cells of some rows, in order."""
-        index = pick(table, self._index)
+        groups = pick(table, self._by)
         rows = pl.zeros(len(table), pl.UInt32, eager=True)
-        rows = index.to_struct().rle_id() if self._index else rows
+        rows = groups.to_struct().rle_id() if self._by else rows
         firsts = rows.is_first_distinct().arg_true()
         height = len(firsts)
         # For each cell of the result, column by column, the row of `table` that has it.
@@ -108,8 +108,8 @@ class Pivot(Summarize):
         sources.scatter(_places(table[_LABEL], labels) * height + rows, range(len(table)))
         cells = [table.get_column(f"\0cell{suffix}").gather(sources) for suffix in self._suffixes]
         spread = (each.slice(at * height, height) for at in range(len(labels)) for each in cells)
-        keys = index[firsts].get_columns() if self._index else []
-        return pl.DataFrame(dict(zip([*self._index, *headings], [*keys, *spread], strict=True)))
+        keys = groups[firsts].get_columns() if self._by else []
+        return pl.DataFrame(dict(zip([*self._by, *headings], [*keys, *spread], strict=True)))
 
 
 def _places(found: pl.Series, labels: pl.Series) -> pl.Series:
@@ -126,14 +126,14 @@ def _places(found: pl.Series, labels: pl.Series) -> pl.Series:
     return joined["place"].cast(pl.Int64)
 
 
-def _cells(values: str | Iterable[str] | None, agg: Any) -> dict[str, Tree]:
-    if bool(chosen := names("values=", values)) == bool(agg):
-        raise PipelineError('sp.table.pivot takes either values=, or agg= such as "sum(x)"')
+def _cells(value_columns: str | Iterable[str] | None, agg: Any) -> dict[str, Tree]:
+    if bool(chosen := names("value_columns=", value_columns)) == bool(agg):
+        raise PipelineError('sp.table.pivot takes either value_columns=, or agg= such as "sum(x)"')
     if isinstance(agg, str):
         return {"": parsed({"total": agg}, [], None)["total"]}
     if agg:
         return {f"_{name}": tree for name, tree in parsed(agg, [], None).items()}
-    suffixes = [""] if isinstance(values, str) else [f"_{name}" for name in chosen]
+    suffixes = [""] if isinstance(value_columns, str) else [f"_{name}" for name in chosen]
     firsts = [call("first", Column((name,)), TRUE) for name in chosen]
     return {**dict(zip(suffixes, firsts, strict=True)), _ROWS: call("count", TRUE, TRUE)}
 
@@ -150,26 +150,27 @@ def _labels(given: Iterable[Any] | None) -> pl.Series | None:
 
 
 def pivot(
-    columns: str,
+    column: str,
     *,
-    index: str | Iterable[str] | None = None,
-    values: str | Iterable[str] | None = None,
+    by: str | Iterable[str] | None = None,
+    value_columns: str | Iterable[str] | None = None,
     agg: str | Mapping[str, str] | None = None,
     labels: Iterable[Any] | None = None,
     name: str | None = None,
 ) -> Step:
-    """A row for each value of `index`, and a column for each value of the column `columns`.
+    """A row for each value of `by`, and a column for each value of `column`.
 
-    A cell is the `values` of its one row, or the SQL aggregate `agg` of its rows, and is null if it
-    has none. `labels` are the values to make columns of, where those must not depend on the data.
+    A cell is the `value_columns` of its one row, or the SQL aggregate `agg` of its rows, and is
+    null if it has none. `labels` are the values to make columns of, where those must not depend on
+    the data.
 
     >>> sales = sp.read.from_iterable([{"shop": s, "year": y} for s, y in zip("aab", (1, 2, 2))])
-    >>> wide = sales | sp.table.pivot("year", index="shop", agg="count(*)")
+    >>> wide = sales | sp.table.pivot("year", by="shop", agg="count(*)")
     >>> sp.run(wide | sp.write.to_variable("out")).variables["out"].to_dicts()
     [{'shop': 'a', '1': 1, '2': 1}, {'shop': 'b', '1': None, '2': 1}]
     """
-    if not isinstance(columns, str):
-        raise PipelineError(f"sp.table.pivot takes the name of one column, not {columns!r}")
-    if columns in (keys := names("index=", index)):
-        raise PipelineError(f"{columns!r} cannot be both the columns and in index=")
-    return Pivot(columns, keys, _cells(values, agg), _labels(labels), name)
+    if not isinstance(column, str):
+        raise PipelineError(f"sp.table.pivot takes the name of one column, not {column!r}")
+    if column in (keys := names("by=", by)):
+        raise PipelineError(f"{column!r} cannot be both pivoted and in by=")
+    return Pivot(column, keys, _cells(value_columns, agg), _labels(labels), name)

@@ -75,7 +75,7 @@ class Validate(RuleStep):
             if broken := [rule for rule in self.rules if not self.holds(rule, table).all()]:
                 raise DataError(f"a row breaks {self._shown(broken, table)}")
             return table
-        check_unused(table, self._reason, "reason=")
+        check_unused(table, self._reason, "reason_column=")
         reasons = self._reasons(table)
         is_valid = reasons == ""
         return {
@@ -132,12 +132,12 @@ def validate(
     rules: Mapping[str, str],
     *,
     values: Values = None,
-    reason: str = "reason",
+    reason_column: str = "reason",
     name: str | None = None,
 ) -> Step:
     """Pass the rows for which every named SQL condition is true. A null is not true.
 
-    The others go to `["rejected"]`, with the rules that they break in the column `reason`. If that
+    The others go to `["rejected"]`, with the rules that they break in `reason_column`. If that
     is not wired such a row fails, which by default stops a run on files.
 
     >>> rows = sp.read.from_iterable([{"age": 30}, {"age": -1}])
@@ -146,7 +146,9 @@ def validate(
     [{'age': -1, 'reason': 'born'}]
     """
     return Validate(
-        _trees("sp.table.validate", rules, values), column_name("reason=", reason), name
+        _trees("sp.table.validate", rules, values),
+        column_name("reason_column=", reason_column),
+        name,
     )
 
 

@@ -13,12 +13,12 @@ from sp.operators.table.regex import Pattern, Regex
 from sp.protocols import Step
 
 
-class _Separator:
+class _Delimiter:
     def __init__(self, given: Pattern) -> None:
         regex = Regex(given) if isinstance(given, re.Pattern) else None
         if regex.matches_nothing if regex else not (isinstance(given, str) and given):
             raise PipelineError(
-                f"a separator is text or a re.compile(pattern), and never empty, not {given!r}"
+                f"a delimiter is text or a re.compile(pattern), and never empty, not {given!r}"
             )
         self._text, self._is_literal = regex.text if regex else str(given), regex is None
 
@@ -43,14 +43,14 @@ class Split(ColumnStep):
     kind = "split"
 
     def __init__(
-        self, choice: Choice, separator: _Separator, into: list[str], name: str | None
+        self, choice: Choice, delimiter: _Delimiter, into: list[str], name: str | None
     ) -> None:
         super().__init__(choice, name)
-        self._separator, self._into = separator, into
+        self._delimiter, self._into = delimiter, into
 
     def transform(self, table: pl.DataFrame) -> pl.DataFrame:
         with column(table, self.subject) as values:
-            parts = self._separator.parts(as_text(values), len(self._into))
+            parts = self._delimiter.parts(as_text(values), len(self._into))
             return table.with_columns(map(pl.Series.alias, parts, self._into))
 
 
@@ -58,15 +58,15 @@ class Explode(ColumnStep):
     kind = "explode"
     keeps_order = one_for_one = False
 
-    def __init__(self, choice: Choice, separator: _Separator | None, name: str | None) -> None:
+    def __init__(self, choice: Choice, delimiter: _Delimiter | None, name: str | None) -> None:
         super().__init__(choice, name)
-        self._separator = separator
+        self._delimiter = delimiter
 
     def changed(self, values: pl.Series) -> pl.Series:
-        if self._separator is not None:
-            return self._separator.lists(as_text(values))
+        if self._delimiter is not None:
+            return self._delimiter.lists(as_text(values))
         if values.dtype not in (pl.List, pl.Array, pl.Null):
-            raise DataError(f"the values are {values.dtype}, not lists; text needs a separator")
+            raise DataError(f"the values are {values.dtype}, not lists; text needs a delimiter")
         return values.cast(pl.List(pl.Null)) if values.dtype == pl.Null else values
 
     def transform(self, table: pl.DataFrame) -> pl.DataFrame:
@@ -74,10 +74,10 @@ class Explode(ColumnStep):
         return super().transform(table).explode(lists, empty_as_null=True, keep_nulls=True)
 
 
-def split(column: str, separator: Pattern, into: Iterable[str], *, name: str | None = None) -> Step:
+def split(column: str, delimiter: Pattern, into: Iterable[str], *, name: str | None = None) -> Step:
     """Split text into the columns `into`. The last gets all the rest, and missing parts are null.
 
-    The separator is plain text or a `re.compile(pattern)`. For rows, see `explode`.
+    The delimiter is plain text or a `re.compile(pattern)`. For rows, see `explode`.
 
     >>> rows = sp.read.from_iterable([{"path": "a/b/c"}, {"path": "d"}])
     >>> parts = rows | sp.table.split("path", "/", ["top", "rest"])
@@ -86,11 +86,11 @@ def split(column: str, separator: Pattern, into: Iterable[str], *, name: str | N
     """
     if len(made := names("into=", into)) < 2:
         raise PipelineError("into= needs two names or more; for rows, use sp.table.explode")
-    return Split(one_column("sp.table.split", column), _Separator(separator), made, name)
+    return Split(one_column("sp.table.split", column), _Delimiter(delimiter), made, name)
 
 
-def explode(column: str, separator: Pattern | None = None, *, name: str | None = None) -> Step:
-    """Give a row for each item of a list or, with a separator, for each part of a text.
+def explode(column: str, delimiter: Pattern | None = None, *, name: str | None = None) -> Step:
+    """Give a row for each item of a list or, with a delimiter, for each part of a text.
 
     A null or an empty list gives one row, with a null.
 
@@ -98,5 +98,5 @@ def explode(column: str, separator: Pattern | None = None, *, name: str | None =
     >>> sp.run(rows | sp.write.to_variable("t")).variables["t"].rows()
     [(1, 'a'), (1, 'b')]
     """
-    splitter = None if separator is None else _Separator(separator)
+    splitter = None if delimiter is None else _Delimiter(delimiter)
     return Explode(one_column("sp.table.explode", column), splitter, name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 
@@ -25,21 +25,23 @@ class Union(TableStep, Retrievable):
     kind = "table.union"
     merges_inputs = True
 
-    def __init__(self, others: Sequence[Pipeline], by: str, name: str | None) -> None:
+    def __init__(self, others: Sequence[Pipeline], by_position: bool, name: str | None) -> None:
         super().__init__(name=name)
-        self.side_inputs, self._by = tuple(others), by
-        self.others = "carried" if by == "name" else "read"
+        self.side_inputs, self._by_position = tuple(others), by_position
+        self.others = "read" if by_position else "carried"
 
     def placed_after(self, upstream: Pipeline) -> tuple[Pipeline | None, Operator]:
         kind = _kind_for([upstream, *self.side_inputs])
-        return upstream, self if kind is type(self) else kind(self.side_inputs, self._by, self.name)
+        return upstream, self if kind is type(self) else kind(
+            self.side_inputs, self._by_position, self.name
+        )
 
     def outline(self, *empty: pl.DataFrame) -> pl.DataFrame:
         return next(self._stacked(list(map(Pages.of, empty))))
 
     def _stacked(self, inputs: Sequence[Pages]) -> Iterator[pl.DataFrame]:
         inputs = [each for each in inputs if each.schema] or inputs[:1]
-        if self._by == "position":
+        if self._by_position:
             inputs = [_renamed(each, list(inputs[0].schema)) for each in inputs]
         schema = reduce(unified, (each.schema for each in inputs))
         return (conformed(page, schema) for each in inputs for page in each)
@@ -57,7 +59,7 @@ class InTurn(Union, SendsAtEnd):
     """Bounded inputs, one after another, in a schema that holds them all."""
 
     def shape(self) -> Mapping[str, Any]:
-        return {"by": self._by, "others": len(self.side_inputs)}
+        return {"by": "position" if self._by_position else "name", "others": len(self.side_inputs)}
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
@@ -104,9 +106,9 @@ class AsTheyCome(Union):
 
     def open(self, ctx: StepContext) -> None:
         super().open(ctx)
-        if self._by == "position":
+        if self._by_position:
             raise PipelineError(
-                f'{self!r} cannot go by="position" on windows or an endless input; give the '
+                f"{self!r} cannot go by position on windows or an endless input; give the "
                 "columns the same names with sp.table.rename"
             )
 
@@ -142,12 +144,10 @@ def _kind_for(inputs: Sequence[Pipeline]) -> type[Union]:
     return InTurn if waits else AsTheyCome
 
 
-def union(
-    *others: Chainable, by: Literal["name", "position"] = "name", name: str | None = None
-) -> Union:
+def union(*others: Chainable, by_position: bool = False, name: str | None = None) -> Union:
     """The rows of each input in turn: `a | sp.table.union(b)` or `sp.table.union(a, b)`.
 
-    By name, a column that an input lacks is null in its rows. By position, the columns take the
+    A column that an input lacks is null in its rows. With `by_position`, the columns take the
     first input's names. Endless inputs are passed on as they come.
 
     >>> old = sp.read.from_iterable([{"a": 1}], name="old")
@@ -155,9 +155,7 @@ def union(
     >>> sp.run(sp.table.union(old, new) | sp.write.to_variable("out")).variables["out"].rows()
     [(1, None), (2, 'x')]
     """
-    if by not in ("name", "position"):
-        raise PipelineError(f'by={by!r} must be "name" or "position"')
     given = [p for each in others for p in (each if isinstance(each, list | tuple) else [each])]
     if not (inputs := [side_input("table.union", each) for each in given]):
         raise PipelineError("sp.table.union needs another input: first | sp.table.union(second)")
-    return _kind_for(inputs)(inputs, by, name)
+    return _kind_for(inputs)(inputs, by_position, name)

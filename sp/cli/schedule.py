@@ -60,7 +60,7 @@ _NEEDS = {
 @flag("--retries", type=click.IntRange(0), help="Try a failed run again so many times.")
 @flag("--retry-delay", metavar="DURATION", help="The wait before each.  [default: 1m]")
 @flag("--notify-email", metavar="ADDRESS", multiple=True, help="Send failures here.")
-@flag("--notify-smtp", metavar="NAME", help="The connection to the mail server.")
+@flag("--notify-connection", metavar="NAME", help="The connection to the mail server.")
 @flag("--notify-webhook", metavar="URL", multiple=True, help="Post them here, or to a connection.")
 @flag("--name", help="Sets it apart from other schedules of the script.")
 @flag(
@@ -106,7 +106,12 @@ def _schedule(script: str, arguments: tuple[str, ...], given: dict[str, Any]) ->
         job.folder = folder = folder.with_name(f"{folder.name}-test")
     _check_params(script, params)
     notifier = partial(
-        Notifier, name, zone, given["notify_email"], given["notify_smtp"], given["notify_webhook"]
+        Notifier,
+        name,
+        zone,
+        given["notify_email"],
+        given["notify_connection"],
+        given["notify_webhook"],
     )
     if given["try_notify"]:
         trial = memory.Notice(

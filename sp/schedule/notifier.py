@@ -110,7 +110,7 @@ class Notifier:
 
 def _email(addresses: Sequence[str], smtp: str | None) -> sp.Writer:
     if not (addresses and smtp):
-        raise PipelineError("--notify-email and --notify-smtp go together")
+        raise PipelineError("--notify-email and --notify-connection go together")
     if "sender" not in sp.connections.get(smtp, schemes=["smtp", "smtps"]).options:
         raise PipelineError(
             f"the connection {smtp!r} needs a sender: add it with -o sender=ADDRESS"

@@ -23,7 +23,7 @@ class Shared(sp.Reader):
         return None if was_read else sp.Batch("only", [{"k": 1, "n": 2}], True, last=True)
 
 
-@pytest.mark.parametrize("how", [{"on": "k"}, {"by_position": True}])
+@pytest.mark.parametrize("how", [{"key": "k"}, {"by_position": True}])
 def test_a_table_join_takes_both_sides_from_shared_readers(how):
     left, right = (Shared(name=name) | sp.each(dict, name=f"{name} rows") for name in "ab")
     run = sp.run(left | sp.table.join(right, **how) | sp.write.to_variable("out"), workers=2)

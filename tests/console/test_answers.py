@@ -85,7 +85,7 @@ def test_no_option_shows_a_secret():
     ends = [
         sp.write.to_http(f"http://127.0.0.1:1/in?sig={SECRET}", headers={"X-Own": SECRET}),
         sp.write.to_http("http://127.0.0.1:1/b", token=SECRET, secret_params={"k": SECRET}),
-        sp.write.to_http("http://127.0.0.1:1/c", auth=("ann", SECRET), params={"k": SECRET}),
+        sp.write.to_http("http://127.0.0.1:1/c", auth=("ann", SECRET), url_params={"k": SECRET}),
         sp.write.to_database(f"postgresql://{url}/shop", table="orders"),
         sp.write.to_kafka("t", "127.0.0.1:1", options={"sasl.password": SECRET}),
         sp.write.to_mqtt("t", "127.0.0.1:1", username="ann", password=SECRET),

@@ -8,7 +8,7 @@ from tests.servers.web import Reply
 #: The options that read `paged` in each way.
 STYLES = {
     "page": {"paging": "page", "start": 1},
-    "page from 0": {"paging": "page", "start": 0, "param": "p"},
+    "page from 0": {"paging": "page", "start": 0, "page_param": "p"},
     "offset": {"paging": "offset"},
     "cursor": {"paging": "cursor", "next": "meta.after"},
     "link header": {},

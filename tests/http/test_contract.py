@@ -55,7 +55,7 @@ class Reading(WebCase):
 
     @staticmethod
     def build(url, batch_size, **options):
-        source = sp.read.from_http(url, records="data", params={"size": batch_size}, **options)
+        source = sp.read.from_http(url, records="data", url_params={"size": batch_size}, **options)
         return source | sp.write.to_json("out.jsonl")
 
 

@@ -80,7 +80,7 @@ def test_values_stay_values(web, other):
     texts += ["x" + "".join(rng.choices("/?#&=%+ :@;\\\n{}é", k=6)) for _ in range(40)]
     web.answer = lambda asked: [*map(unquote, asked.path.split("/")[1:]), *asked.query.values()]
     url = web.url + "/{v}/{{x}}?a={v}&b=1"
-    step = sp.lookup.api(url, params={"c": "&{v}"}, columns={"seen": pl.List(pl.String)})
+    step = sp.lookup.api(url, url_params={"c": "&{v}"}, columns={"seen": pl.List(pl.String)})
     found = output(step, [{"v": text} for text in texts])
     assert [row["seen"] for row in found] == [[v, "{x}", v, "1", f"&{v}"] for v in texts]
     assert len({tuple(asked.headers) for asked in web.asked}) == 1
@@ -159,7 +159,7 @@ def test_a_failure_stops_naming_the_rows_or_keeps_them(web, kind, caplog):
     with pytest.raises(sp.ConnectorError, match=r"422 .*negative") as raised:
         output(doubling(web, kind), rows)
     assert f"no answer for {str(failed)[1:-1]}:" in str(raised.value)
-    kept = output(doubling(web, kind, on_failure="keep", reason_column="why"), rows)
+    kept = output(doubling(web, kind, errors="null", reason_column="why"), rows)
     assert [row["twice"] for row in kept] == [None if r in failed else 2 * r["n"] for r in rows]
     assert ["422" in (row["why"] or "") for row in kept] == [row in failed for row in rows]
     assert f"{len(failed)} rows have empty answers" in caplog.text
@@ -177,7 +177,7 @@ def test_a_stop_comes_before_the_rest_of_the_batch_is_sent(web):
 
 
 def test_keep_hides_neither_a_wrong_credential_nor_a_wrong_name(web):
-    step = doubling(web, "api", on_failure="keep")
+    step = doubling(web, "api", errors="null")
     with pytest.raises(sp.DataError, match="no field 'n'"):
         output(step, [{"m": 1}])
     for status in (401, 403):
@@ -189,12 +189,12 @@ def test_keep_hides_neither_a_wrong_credential_nor_a_wrong_name(web):
 def test_the_shape_of_a_batch_and_of_its_answer(web):
     web.answer = lambda asked: {"predictions": [0.5, 1]}
     options = {"columns": {"p": float}, "field": "instances"}
-    step = sp.lookup.api_batch(web.url, answers="predictions", **options)
+    step = sp.lookup.api_batch(web.url, answer="predictions", **options)
     assert [row["p"] for row in output(step, numbered(2))] == [0.5, 1.0]
     assert web.asked[0].json == {"instances": numbered(2)}
     with pytest.raises(sp.ConnectorError, match=r"and the 2 after them: .* 2 answers for 5 rows"):
         output(step, numbered(5))
-    with pytest.raises(sp.ConnectorError, match=r"\['predictions'\]; say with answers="):
+    with pytest.raises(sp.ConnectorError, match=r"\['predictions'\]; say with answer="):
         output(sp.lookup.api_batch(web.url, **options), numbered(2))
 
 
@@ -214,7 +214,7 @@ def test_a_test_run_calls_only_an_endpoint_that_calculates(web, kind, effect):
 
 @both
 def test_a_replay_repeats_each_rows_key_however_it_is_cut(web, kind):
-    options = {"key_field": "id"} if kind == "api_batch" else {}
+    options = {"idempotency_field": "id"} if kind == "api_batch" else {}
     step = doubling(web, kind, effect="changes", concurrency=1, **options)
 
     def keys(batch_size, **options):

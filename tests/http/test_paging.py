@@ -19,7 +19,9 @@ CONTINUED = {"checkpoint": "state"}
 @pytest.mark.parametrize("count", [0, 6, 7])
 def test_a_server_that_caps_the_page_size_loses_no_rows(web, style, count):
     web.answer = paged(numbered(count), style, cap=3)
-    assert read(web.url, records="data", params={"size": 100}, **STYLES[style]) == numbered(count)
+    assert read(web.url, records="data", url_params={"size": 100}, **STYLES[style]) == numbered(
+        count
+    )
 
 
 @pytest.mark.parametrize("style", ["page", "offset", "cursor", "link header"])
@@ -234,7 +236,7 @@ def test_another_query_does_not_take_over_the_position(web):
         ({"paging": "pages"}, "must be one of"),
         ({"records": 5}, "must be a path"),
         ({"headers": ["A: b"]}, "must be a dict"),
-        ({"param": "page"}, "no meaning"),
+        ({"page_param": "page"}, "no meaning"),
         ({"record": "data"}, "no option 'record'"),
     ],
 )

@@ -163,8 +163,8 @@ def test_each_day_may_have_its_own_output_and_its_own_table(scheduled):
         days = read.from_database(URL, query="SELECT n, :d AS day FROM orders", values={"d": day})
         scheduled(
             read.from_database(URL, table="orders", bookmark="n")
-            | sp.table.join(read.from_csv(f"rates{day}.csv"), on="n")
-            | sp.table.join(days, on="n", name="days")
+            | sp.table.join(read.from_csv(f"rates{day}.csv"), key="n")
+            | sp.table.join(days, key="n", name="days")
             | write.to_csv(f"out{day}.csv", mode="append"),
             is_dated=True,
         )
@@ -219,7 +219,7 @@ def test_a_run_by_hand_must_say_which_named_schedule_it_is_of(scheduled):
 @pytest.mark.parametrize(
     "join",
     [
-        lambda table: sp.table.join(table, on="n", how="left"),
+        lambda table: sp.table.join(table, key="n", how="left"),
         lambda table: sp.join.lookup(table | sp.sql("SELECT * FROM $1 WHERE n > 0"), "n"),
         lambda table: sp.merge(table, lambda left, right: left.join(right, "n", how="left")),
     ],
@@ -242,7 +242,7 @@ def test_a_join_to_a_whole_table_passes_the_check_with_crashes():
     def build(folder, size):
         table = read.from_database(URL, table="orders", batch_size=size)
         rows = read.from_iterable([{"n": 2}, {"n": 3}], batch_size=size)
-        return rows | sp.table.join(table, on="n") | write.to_csv(folder / "out.csv")
+        return rows | sp.table.join(table, key="n") | write.to_csv(folder / "out.csv")
 
     found = sp.testing.check_runs(
         build, lambda folder: numbers(folder / "out.csv"), batch_sizes=[9]
@@ -255,7 +255,7 @@ def test_a_table_that_had_another_use_is_not_looked_up_twice_over(scheduled, cap
     for day in (1, 2):
         put(f"in/{day}.csv", day)
         table = read.from_database(URL, table="orders")
-        joined = read.from_csv("in/*.csv") | sp.table.join(table, on="n") | write.to_csv("out.csv")
+        joined = read.from_csv("in/*.csv") | sp.table.join(table, key="n") | write.to_csv("out.csv")
         scheduled([joined, table | write.to_csv("copy.csv")][: 3 - day], checkpoint=True)
     assert numbers() == [1, 2]
     assert "only fresh=True reads it anew" in caplog.text
@@ -278,8 +278,8 @@ def test_a_pipeline_that_needs_it_both_ways_is_refused_until_it_says(scheduled):
     for pipeline, message in [
         ([rows | log, rows | total() | write.to_csv("out.csv")], "an sp.run each"),
         (marked | total() | write.to_csv("out.csv"), "add its totals"),
-        (rows | sp.table.join(whole, on="n", how="full") | log, "only once"),
-        (rows | sp.table.join(whole | total(), on="n") | log, "only once"),
+        (rows | sp.table.join(whole, key="n", how="full") | log, "only once"),
+        (rows | sp.table.join(whole | total(), key="n") | log, "only once"),
         (rows | sp.union(whole) | log, "only once"),
     ]:
         with pytest.raises(sp.PipelineError, match=f"{message}.*checkpoint=True"):

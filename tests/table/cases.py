@@ -32,7 +32,7 @@ STREAMING = {
         "SELECT * REPLACE (n::DOUBLE AS n, day::TEXT AS day) FROM t",
     ),
     "cleanse": (
-        st.cleanse(remove="digits", case="lower", nulls=["", "n"]),
+        st.cleanse(remove="digits", case="lower", null_values=["", "n"]),
         r"""SELECT * REPLACE (nullif(nullif(lower(regexp_replace(g, '\d', '', 'g')), ''), 'n') AS g)
             FROM t""",
     ),
@@ -130,7 +130,7 @@ STREAMING = {
     ),
     "unique": (st.unique("g"), f"FROM t QUALIFY row_number() {RUNNING} = 1"),
     "unpivot": (
-        st.unpivot(["n", "x"], index="id"),
+        st.unpivot(["n", "x"], by="id"),
         """SELECT id, variable, value
            FROM (SELECT id, n::DOUBLE AS n, x FROM t)
            UNPIVOT INCLUDE NULLS (value FOR variable IN (n, x)) ORDER BY id, variable""",
@@ -176,7 +176,7 @@ GATHERING = {
     ),
     "pivot": (
         st.formula(is_late="if(n > 0, 'late', 'early')")
-        | st.pivot("is_late", index="day", agg="max(x)", labels=["early", "late"])
+        | st.pivot("is_late", by="day", agg="max(x)", labels=["early", "late"])
         | st.sort("day"),
         """SELECT day, max(x) FILTER ((n > 0) IS NOT TRUE) AS early, max(x) FILTER (n > 0) AS late
            FROM t GROUP BY day ORDER BY day""",

@@ -62,9 +62,9 @@ def test_equals_pandas():
             },
             ["2024-03-10 02:30", "2024-11-03 01:30", 1_700_000_000],
         ),
-        ({"unit": "ms"}, {1000: SECOND, "1000.0": SECOND}, [2**62, "0.0001", float("nan")]),
-        ({"unit": "s"}, {1.1: SECOND.replace(microsecond=100_000)}, [1.7e12]),
-        ({"unit": "ns"}, {1704067200 * 10**9: datetime(2024, 1, 1)}, [2**63]),
+        ({"time_unit": "ms"}, {1000: SECOND, "1000.0": SECOND}, [2**62, "0.0001", float("nan")]),
+        ({"time_unit": "s"}, {1.1: SECOND.replace(microsecond=100_000)}, [1.7e12]),
+        ({"time_unit": "ns"}, {1704067200 * 10**9: datetime(2024, 1, 1)}, [2**63]),
     ],
 )
 def test_a_time_is_read_exactly_or_its_row_fails_alone(options, fits, misfits):

@@ -54,7 +54,7 @@ def test_join(empty):
 def test_union(empty):
     assert table.union(read(FULL, "full"), empty).fetch().columns == ["k", "v", "w"]
     renamed = read(pl.DataFrame({"a": [1], "b": "x", "c": "y"}), "full")
-    got = written(empty | table.union(renamed, by="position"))
+    got = written(empty | table.union(renamed, by_position=True))
     assert got.to_dicts() == [{"k": 1, "v": "x", "w": "y"}]
 
 
@@ -65,7 +65,7 @@ def test_sort_and_compare(empty):
 
 def test_a_wrong_name_is_still_found(empty):
     with pytest.raises(sp.DataError, match="no field 'kk'"):
-        output(table.join(empty, "k", right_on="kk"), FULL)
+        output(table.join(empty, "k", right_key="kk"), FULL)
 
 
 def test_a_crash_anywhere():

@@ -107,7 +107,7 @@ def test_counts_and_columns():
         assert step.output_schema([LEFT.schema, RIGHT.schema], key) == run.variables[name].schema
     assert step.needs(frozenset({"x_right"})) >= {"x", "g", "n"}
     with pytest.raises(sp.PipelineError, match="no field 'days'"):
-        join(side(RIGHT), "day", right_on="days").output_schema([LEFT.schema] * 2, None)
+        join(side(RIGHT), "day", right_key="days").output_schema([LEFT.schema] * 2, None)
 
 
 def test_empty_sides():
@@ -169,7 +169,7 @@ def test_keys_that_cannot_be_compared(left, right):
 def test_names():
     left = pl.DataFrame({"^a$": [1, 2], "v": 0, "v_right": 0})
     right = pl.DataFrame({"*": [1, 3], "v": 5, "row": 6})
-    step = join(side(right), left_on="^a$", right_on="*", how="outer", columns=["v", "*", "row"])
+    step = join(side(right), key="^a$", right_key="*", how="outer", columns=["v", "*", "row"])
     got = output(step, left)
     assert got.columns == ["^a$", "v", "v_right", "v_right_right", "*", "row"]
     assert got.rows() == [(1, 0, 0, 5, 1, 6), (2, 0, 0, None, None, None), (3, None, None, 5, 3, 6)]
@@ -236,13 +236,13 @@ def test_what_cannot_be_held_is_refused(little_memory):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "one of on="),
-        ({"on": "k", "how": "cross"}, "one of on="),
-        ({"on": "k", "how": "anti"}, r'\["left"\]'),
-        ({"on": "k", "right_on": ["a", "b"]}, "one column for each"),
-        ({"on": {"k": "id"}}, "not a dict"),
-        ({"left_on": {"a", "b"}, "right_on": ["c", "d"]}, "not a set"),
-        ({"on": "k", "suffix": ""}, "suffix="),
+        ({}, "one of key="),
+        ({"key": "k", "how": "cross"}, "one of key="),
+        ({"key": "k", "how": "anti"}, r'\["left"\]'),
+        ({"key": "k", "right_key": ["a", "b"]}, "one column for each"),
+        ({"key": {"k": "id"}}, "not a dict"),
+        ({"key": {"a", "b"}, "right_key": ["c", "d"]}, "not a set"),
+        ({"key": "k", "suffix": ""}, "suffix="),
     ],
 )
 def test_mistakes(options, message):
@@ -257,7 +257,7 @@ def test_a_table_is_not_an_input():
 
 def test_a_key_may_be_named_twice():
     left, right = pl.DataFrame({"a": 1, "b": [1, 2]}), pl.DataFrame({"p": 1, "q": [1, 2]})
-    step = join(side(right), left_on=["a", "a", "b"], right_on=["p", "q", "q"], columns=[])
+    step = join(side(right), key=["a", "a", "b"], right_key=["p", "q", "q"], columns=[])
     assert output(step, left).rows() == [(1, 1)]
 
 

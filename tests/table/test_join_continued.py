@@ -18,7 +18,7 @@ def write(path, *rows, mode="w"):
 def joined(*new_keys, after=None, **options):
     write("left.jsonl", *({"k": key} for key in new_keys), mode="a")
     right = sp.read.from_json("right*.jsonl")
-    step = join(right | after if after else right, **options or {"on": "k", "how": "full"})
+    step = join(right | after if after else right, **options or {"key": "k", "how": "full"})
     pipeline = sp.read.from_json("left.jsonl") | step | sp.write.to_variable("out")
     out = sp.run(pipeline, checkpoint="state").variables["out"]
     return [tuple(row.values()) for row in sp.batches.records(out)]
@@ -93,15 +93,15 @@ def test_published_rows_survive_a_crash():
 
 def test_a_clash_is_mended_as_its_error_advises():
     write("right.jsonl", {"k": 1, "v": "right"})
-    assert joined(1, on="k") == [(1, "right")]
+    assert joined(1, key="k") == [(1, "right")]
     write("left.jsonl", {"k": 1, "v": "left"}, mode="a")
     with pytest.raises(sp.DataError, match="left_columns="):
-        joined(on="k")
-    assert joined(on="k", left_columns="v") == [(1, "left", "right")]
+        joined(key="k")
+    assert joined(key="k", left_columns="v") == [(1, "left", "right")]
 
 
 @pytest.mark.parametrize(
-    "join", [lambda t: sp.table.join(t, on="k", how="left"), lambda t: sp.join.lookup(t, "k")]
+    "join", [lambda t: sp.table.join(t, key="k", how="left"), lambda t: sp.join.lookup(t, "k")]
 )
 def test_a_file_that_left_the_table_and_comes_back_is_read_again(join):
     for name in "ab":

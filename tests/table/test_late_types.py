@@ -32,7 +32,7 @@ STEPS = [
     st.across(int, "coalesce(_column, 0)"),
     st.across(Number, "count(_column) OVER (ORDER BY _row)"),
     st.unpivot(int),
-    st.unpivot(index=["id", str]),
+    st.unpivot(by=["id", str]),
     st.unique([int, str]),
     st.profile(),
     st.profile(Number),

@@ -32,37 +32,37 @@ def four_labels(seed, size):
 
 def test_pivot_equals_duckdb():
     table = four_labels(1, 100)
-    step = pivot("n", index=["g", "day"], agg={"sum": "sum(x)", "min": "min(day)"})
+    step = pivot("n", by=["g", "day"], agg={"sum": "sum(x)", "min": "min(day)"})
     agrees(step, table, by_duckdb(table, "g, day"))
 
 
 def test_pivot_equals_pandas_on_the_flights():
     expected = pd.read_csv(FLIGHTS).pivot_table("arr_delay", "dest", "carrier", "mean")
     got = flights(
-        sp.filter("arr_delay IS NOT NULL") | pivot("carrier", index="dest", agg="avg(arr_delay)")
+        sp.filter("arr_delay IS NOT NULL") | pivot("carrier", by="dest", agg="avg(arr_delay)")
     )
     assert_same(got, sp.tables.to_table(expected))
 
 
 def test_pivot_of_more_rows_than_memory(little_memory):
     table = four_labels(2, 600).with_columns(pl.col("id") // 3)
-    step = pivot("n", index="id", agg={"sum": "sum(x)", "min": "min(day)"})
+    step = pivot("n", by="id", agg={"sum": "sum(x)", "min": "min(day)"})
     assert_same(output(step, table, 100), by_duckdb(table, "id"))
 
 
 def test_pivot_with_a_crash_anywhere(monkeypatch):
     monkeypatch.setattr(pages, "WORK_BYTES", 100)
-    assert keeps_promises(pivot("c", index="k", values="v"), CELLS) == [
+    assert keeps_promises(pivot("c", by="k", value_columns="v"), CELLS) == [
         {"k": "a", "9": 3, "10": 2, "null": None},
         {"k": "b", "9": None, "10": 1, "null": 4},
     ]
 
 
-def test_pivot_with_no_index_or_no_rows():
+def test_pivot_with_no_groups_or_no_rows():
     assert output(pivot("k", agg="sum(v)"), CELLS).to_dicts() == [{"a": 5, "b": 5}]
-    assert output(pivot("c", index="k", values=["v"]), CELLS).columns[1] == "9_v"
-    assert output(pivot("c", index="k", values="v"), CELLS.clear()).columns == ["k"]
-    assert output(pivot("k", values="v", labels=["a"]), CELLS.clear()).shape == (0, 1)
+    assert output(pivot("c", by="k", value_columns=["v"]), CELLS).columns[1] == "9_v"
+    assert output(pivot("c", by="k", value_columns="v"), CELLS.clear()).columns == ["k"]
+    assert output(pivot("k", value_columns="v", labels=["a"]), CELLS.clear()).shape == (0, 1)
 
 
 def test_labels_fix_the_columns_of_every_window():
@@ -77,12 +77,12 @@ def test_labels_fix_the_columns_of_every_window():
 @pytest.mark.parametrize(
     ("step", "message"),
     [
-        (pivot("k", values="v"), "2 rows have {'k': 'a'}; in place of values="),
+        (pivot("k", value_columns="v"), "2 rows have {'k': 'a'}; in place of value_columns="),
         (pivot("k", agg="sum(v)", labels=["a"]), "'k' is 'b', which labels= lacks"),
-        (pivot("k", index="a", agg="sum(v)"), "two columns would be named 'a'"),
+        (pivot("k", by="a", agg="sum(v)"), "two columns would be named 'a'"),
         (pivot("v", agg="sum(v)"), "'v' would make more than 3 columns"),
         (unpivot(["v", "k"]), "'k' is String, and the columns before it are Int64"),
-        (unpivot("v", var_name="k"), "there is a column 'k' already"),
+        (unpivot("v", variable_column="k"), "there is a column 'k' already"),
         (unpivot(bool), "no column to unpivot"),
         (unpivot(["half", "big"]), "would change a value"),
     ],
@@ -101,28 +101,28 @@ def test_unpivot_equals_duckdb():
         "(value FOR variable IN (n, x)) ORDER BY id, variable",
         t=table.cast({"n": float}),
     )
-    for step in (unpivot(["n", "x"]), unpivot(index=["id", "g", "day"])):
+    for step in (unpivot(["n", "x"]), unpivot(by=["id", "g", "day"])):
         agrees(step, table, expected)
         assert step.output_schema([table.schema], None) == expected.schema
 
 
 def test_names_are_not_patterns_and_the_two_undo_each_other():
     table = pl.DataFrame({"*": [1, 2], "^a.*$": [3, None], "ab": [5, 6]})
-    steps = unpivot(index="*") | pivot("variable", index="*", values="value")
+    steps = unpivot(by="*") | pivot("variable", by="*", value_columns="value")
     assert output(steps, table).to_dict(as_series=False) == table.to_dict(as_series=False)
 
 
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: pivot("c"), "either values=, or agg="),
-        (lambda: pivot("c", values="v", agg="sum(v)"), "either values=, or agg="),
+        (lambda: pivot("c"), "either value_columns=, or agg="),
+        (lambda: pivot("c", value_columns="v", agg="sum(v)"), "either value_columns=, or agg="),
         (lambda: pivot("c", agg="v"), "must be inside an aggregate"),
-        (lambda: pivot(["c", "k"], values="v"), "one column"),
-        (lambda: pivot("c", index="c", values="v"), "cannot be both"),
-        (lambda: pivot("c", values="v", labels="ab"), "a list of values"),
-        (lambda: unpivot("c", index="c"), "cannot be both"),
-        (lambda: unpivot(var_name="value"), "two different names"),
+        (lambda: pivot(["c", "k"], value_columns="v"), "one column"),
+        (lambda: pivot("c", by="c", value_columns="v"), "cannot be both"),
+        (lambda: pivot("c", value_columns="v", labels="ab"), "a list of values"),
+        (lambda: unpivot("c", by="c"), "cannot be both"),
+        (lambda: unpivot(variable_column="value"), "two different names"),
     ],
 )
 def test_mistakes_are_refused(make, message):
@@ -133,7 +133,7 @@ def test_mistakes_are_refused(make, message):
 def test_a_csv_column_with_no_values_goes_with_numbers(tmp_path):
     (path := tmp_path / "plan.csv").write_text("shop,may,june\na,1,\nb,2,NA\n")
     plan = sp.read.from_csv(path)
-    assert (plan | sp.table.unpivot(index="shop")).fetch()["value"].to_list() == [1, None, 2, None]
+    assert (plan | sp.table.unpivot(by="shop")).fetch()["value"].to_list() == [1, None, 2, None]
     assert (plan | sp.table.summarize(agg={"mean": "avg(june)"})).fetch().rows() == [(None,)]
 
 

@@ -70,7 +70,7 @@ def test_added_columns_overwrite_nothing():
     with pytest.raises(sp.DataError, match="already is a column 'n'"):
         output(record_id("n"), NUMBERS)
     with pytest.raises(sp.DataError, match="already is a column 'n'"):
-        outputs(validate({"small": "n < 5"}, reason="n"), NUMBERS)
+        outputs(validate({"small": "n < 5"}, reason_column="n"), NUMBERS)
 
 
 @pytest.mark.parametrize("n", [1, 12_345, 10**6])

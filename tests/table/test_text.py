@@ -52,7 +52,7 @@ def test_equals_pandas(step, answer):
 
 def test_equals_duckdb():
     table = random_table(1, 60)
-    chain = st.cleanse(case="upper", nulls="") | st.replace({3: None, 0.5: 2, "B": "c"})
+    chain = st.cleanse(case="upper", null_values="") | st.replace({3: None, 0.5: 2, "B": "c"})
     query = """SELECT nullif(id, 3) AS id,
                CASE g WHEN 'b' THEN 'c' ELSE nullif(upper(g), '') END AS g,
                nullif(n, 3) AS n, CASE x WHEN 0.5 THEN 2 ELSE nullif(x, 3) END AS x, day FROM t"""
@@ -108,15 +108,15 @@ def test_regex_replace_equals_python(pattern, replacement):
     assert outcome(st.regex_replace("v", pattern, replacement), TEXTS) == (expected, [])
 
 
-@pytest.mark.parametrize("separator", [",", ".", re.compile(r",\s*"), re.compile("B|\n", re.I)])
-def test_splitting_equals_python(separator):
-    pattern = re.escape(separator) if isinstance(separator, str) else separator
+@pytest.mark.parametrize("delimiter", [",", ".", re.compile(r",\s*"), re.compile("B|\n", re.I)])
+def test_splitting_equals_python(delimiter):
+    pattern = re.escape(delimiter) if isinstance(delimiter, str) else delimiter
     table = pl.DataFrame({"v": TEXTS})
     parts = [[] if text is None else re.split(pattern, text, maxsplit=2) for text in TEXTS]
-    got = output(st.split("v", separator, ["v", "b", "c"]), table)
+    got = output(st.split("v", delimiter, ["v", "b", "c"]), table)
     assert got.rows() == [(*each, None, None, None)[:3] for each in parts]
     rows = [p for text in TEXTS for p in ([None] if text is None else re.split(pattern, text))]
-    assert outcome(st.explode("v", separator), TEXTS) == (rows, [])
+    assert outcome(st.explode("v", delimiter), TEXTS) == (rows, [])
 
 
 def test_explode_keeps_a_row_with_no_items():

@@ -27,10 +27,12 @@ def test_by_name_equals_duckdb(little_memory):
 def test_by_position_equals_duckdb():
     other = SECOND.select(a="id", b=pl.lit("b"), c="n", d="id")
     agrees(
-        union(side(other), by="position"), FIRST, duck("FROM a UNION ALL FROM b", a=FIRST, b=other)
+        union(side(other), by_position=True),
+        FIRST,
+        duck("FROM a UNION ALL FROM b", a=FIRST, b=other),
     )
     with pytest.raises(sp.DataError, match="as many columns"):
-        output(union(side(SECOND), by="position"), FIRST)
+        output(union(side(SECOND), by_position=True), FIRST)
 
 
 def test_the_flights_then_the_weather():
@@ -48,16 +50,19 @@ def test_no_value_is_changed(first, message):
         output(union(side([{"a": 0.5}])), [{"a": first}])
 
 
-@pytest.mark.parametrize(("by", "row"), [("position", {"a": 3}), ("name", {"a": None, "b": 3})])
-def test_a_continued_run_keeps_the_columns(by, row):
+@pytest.mark.parametrize(("by_position", "row"), [(True, {"a": 3}), (False, {"a": None, "b": 3})])
+def test_a_continued_run_keeps_the_columns(by_position, row):
     second = [{"b": 2}]
-    assert output(union(side(second), by=by), [{"a": 1}], checkpoint="state").height == 2
-    step = union(side([*second, {"b": 3}]), by=by)
+    assert (
+        output(union(side(second), by_position=by_position), [{"a": 1}], checkpoint="state").height
+        == 2
+    )
+    step = union(side([*second, {"b": 3}]), by_position=by_position)
     assert output(step, [{"a": 1}], checkpoint="state").to_dicts() == [row]
 
 
 def test_empty_inputs():
-    assert output(union(side([{"a": 1}]), by="position"), []).to_dicts() == [{"a": 1}]
+    assert output(union(side([{"a": 1}]), by_position=True), []).to_dicts() == [{"a": 1}]
     assert not len(output(union(side([])), []))
 
 
@@ -68,4 +73,4 @@ def test_endless_inputs_pass_as_they_come():
     assert run.variables["out"].rows() == [(1,), (None,)]
     run.stop()
     with pytest.raises(sp.PipelineError, match=r"sp\.table\.rename"):
-        served(union(side(FIRST), by="position"))
+        served(union(side(FIRST), by_position=True))

@@ -167,7 +167,7 @@ def test_each_scenario_has_its_own_event_time_and_windows_know_theirs():
 def test_branches_pair_up_and_an_unforked_input_is_read_once():
     forks, amounts = read() | cases(), read([{"item": "oil", "tons": 2}], name="amounts")
     doubled = forks | sp.sql("SELECT item, price * 2 AS doubled FROM $1")
-    joined = forks | sp.table.join(doubled, on="item") | sp.table.join(amounts, on="item")
+    joined = forks | sp.table.join(doubled, key="item") | sp.table.join(amounts, key="item")
     found = joined.fetch().select("scenario", "price", "doubled", "tons").rows()
     assert sorted(found) == [("dear", 15, 30, 2), ("now", 10, 20, 2), ("odd", 10, 20, 2)]
     assert joined.analyze()["amounts"].rows_out == 1
@@ -179,7 +179,7 @@ def test_two_sources_multiply_unless_they_share_an_axis():
             left | sp.link(scenarios=["x", "y"], **options),
             sp.link(scenarios=["y", "x"], **options),
         )
-        return sorted((a | sp.table.join(right | b, on="k")).fetch()["scenario"])
+        return sorted((a | sp.table.join(right | b, key="k")).fetch()["scenario"])
 
     one, other = read([{"k": 1}]), read([{"k": 1}])
     assert joined(one, other) == ["x+x", "x+y", "y+x", "y+y"]

@@ -91,7 +91,7 @@ def test_new_ones_on_two_axes_give_each_combination_once():
         )
 
     for left, right in [("a", "x"), ("ab", "x"), ("ab", "xy"), ("abc", "xyz"), ("abc", "xyz")]:
-        joined = side("left", [*left]) | sp.table.join(side("right", [*right]), on="k")
+        joined = side("left", [*left]) | sp.table.join(side("right", [*right]), key="k")
         assert lines(joined) == [(f"{one}+{other}", 1) for one in left for other in right]
 
 
