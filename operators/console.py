@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from sp import batches, tables
 from sp.context import Metadata
-from sp.errors import PipelineError
+from sp.operators.options import check_choice
 from sp.protocols import Writer
 
 Timestamp = Literal["none", "utc", "local"]
@@ -20,8 +20,7 @@ class ConsoleWriter(Writer):
         self, prefix: str, split: bool | None, timestamp: Timestamp, name: str | None
     ) -> None:
         super().__init__(name=name)
-        if timestamp not in ("none", "utc", "local"):
-            raise PipelineError(f'timestamp={timestamp!r} must be "none", "utc" or "local"')
+        check_choice(timestamp, "timestamp", Timestamp)
         self.prefix, self.split, self.timestamp = prefix, split, timestamp
 
     def write(self, data: Any, md: Metadata) -> None:

@@ -11,6 +11,7 @@ from sp import batches, tables
 from sp.context import ReaderContext
 from sp.errors import PipelineError, StateError
 from sp.operators.feed import Feed, Shared
+from sp.operators.options import whole
 from sp.pipeline import Schema
 from sp.protocols import Batch, Declared, Reader, Rejection
 
@@ -46,8 +47,7 @@ class IterableReader(Reader):
                 "from_iterable would read only the keys of a dict; give [record] for one record, "
                 "polars.DataFrame(columns) for columns, or its .items()"
             )
-        if not isinstance(batch_size, int) or batch_size < 1:
-            raise PipelineError(f"batch_size={batch_size!r} must be a whole number from 1 up")
+        whole(batch_size, "batch_size")
         self.source, self.batch_size, self.bounded = source, batch_size, bounded
         self._sliced = tables.is_table(self.source) or batches.is_array(self.source)
         self._in_memory = self._sliced or isinstance(self.source, list | tuple | range | str)

@@ -5,12 +5,13 @@ from typing import Any, Literal, get_args
 
 from sp.errors import PipelineError
 
+Errors = Literal["fail", "null"]
 OnDataLoss = Literal["stop", "skip"]
 
 
 def whole(number: object, option: str, least: int = 1) -> int:
     if type(number) is not int or number < least:
-        raise PipelineError(f"{option}={number!r} must be a whole number, at least {least}")
+        raise PipelineError(f"{option}={number!r} must be a whole number from {least} up")
     return number
 
 

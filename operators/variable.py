@@ -10,6 +10,7 @@ from sp.batches import SINGLES
 from sp.context import Metadata, WriterContext
 from sp.errors import DataError, PipelineError
 from sp.operators.functions import keys
+from sp.operators.options import check_choice
 from sp.protocols import Step, Writer
 from sp.scenarios import PLACEHOLDER, has_field, mixed_up
 
@@ -193,10 +194,9 @@ def to_variable(
     `"upsert"` keeps a dict of the last record for each `key=`, or else for each batch's key; of
     messages it keeps the value by the message's key, and a tombstone deletes it.
     """
+    check_choice(mode, "mode", Mode)
     if mode == "upsert":
         return Upsert(variable, key, name)
-    if mode not in ("append", "overwrite"):
-        raise PipelineError(f'mode={mode!r} must be "append", "overwrite" or "upsert"')
     if key is not None:
         raise PipelineError('to_variable uses key= only with mode="upsert"')
     return Append(variable, name) if mode == "append" else Overwrite(variable, name)

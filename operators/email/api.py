@@ -1,7 +1,7 @@
 """`to_email`."""
 
 from collections.abc import Sequence
-from typing import Unpack, get_args
+from typing import Literal, Unpack
 
 from sp.errors import PipelineError
 from sp.operators.email.addresses import Recipients, fixed_mailbox
@@ -11,7 +11,7 @@ from sp.operators.email.html import html_template
 from sp.operators.email.server import Options, Server
 from sp.operators.email.templates import Template
 from sp.operators.email.writer import EmailWriter, Per
-from sp.operators.options import names_of
+from sp.operators.options import check_choice, names_of
 from sp.protocols import Writer
 from sp.units import Size, byte_count
 
@@ -48,8 +48,7 @@ def to_email(
     `connect_timeout`, `max_wait` and `name`.
     """
     groups = tuple(names_of(by, "by"))
-    if per not in (None, *get_args(Per)):
-        raise PipelineError(f"per={per!r} must be one of {get_args(Per)}")
+    check_choice(per, "per", Literal[Per, None])
     if per is not None and (per == "group") != bool(groups):
         raise PipelineError('per="group" and by= go together')
     writer = EmailWriter(name=options.get("name"))

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from sp.errors import PipelineError, import_extra
 from sp.operators.files.inputs import Inputs
 from sp.operators.files.paths import Paths
-from sp.operators.options import check_batch_size
+from sp.operators.options import check_batch_size, check_choice
 from sp.protocols import Reader
 from sp.stores import Options
 from sp.units import Duration, Size, byte_count
@@ -58,8 +58,7 @@ def from_excel(
     wanted = [] if sheet is None else list(sheet) if isinstance(sheet, list | tuple) else [sheet]
     if sheet is not None and not (wanted and {str, int}.issuperset(map(type, wanted))):
         raise PipelineError(f'sheet={sheet!r} must be a name, a position, a list of those, or "*"')
-    if merged not in (None, "repeat", "first"):
-        raise PipelineError(f'merged={merged!r} must be "repeat" or "first"')
+    check_choice(merged, "merged", ("repeat", "first", None))
     check_batch_size(batch_size)
     spellings.check_options(decimal, dayfirst)
     reader = (ExcelFollower if follow else ExcelReader)(name=name)

@@ -12,6 +12,7 @@ from sp.operators.files.paths import Paths
 from sp.operators.formats.framing import MAX_RECORD_SIZE
 from sp.operators.formats.json_framing import Layout
 from sp.operators.formats.values import Extra, JsonValues
+from sp.operators.options import check_choice
 from sp.protocols import Reader
 from sp.stores import Options
 from sp.units import Duration, Size, byte_count, nanoseconds
@@ -40,8 +41,7 @@ def from_file(
     A path may be an `s3://`, `az://`, `gs://` or `sftp://` URL, with `storage_options` or the name
     of a `connection`. A store that is followed is listed once in `list_every`.
     """
-    if mode not in ("binary", "text"):
-        raise PipelineError(f'mode={mode!r} must be "binary" or "text"')
+    check_choice(mode, "mode", ("binary", "text"))
     max_size = byte_count(max_record_size, "max_record_size")
     files = Text(max_size) if mode == "text" else Binary(max_size)
     inputs = Inputs(path, storage_options, connection, connect_timeout, list_every)

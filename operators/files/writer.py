@@ -18,6 +18,7 @@ from sp.operators.files.parts import Parts
 from sp.operators.files.paths import explained
 from sp.operators.files.rolling import RollClock, Rolling
 from sp.operators.files.target import Target
+from sp.operators.options import check_choice
 from sp.pipeline import Operator, Pipeline
 from sp.protocols import Replaces, Step, Writer
 from sp.scenarios import PLACEHOLDER
@@ -51,8 +52,7 @@ class FileWriter(OutletWriter):
         self, outlet: Outlet, mode: Mode, rolling: Rolling | None, name: str | None
     ) -> None:
         super().__init__(name=name)
-        if mode not in (None, "append", "replace"):
-            raise PipelineError(f'mode={mode!r} must be "append" or "replace"')
+        check_choice(mode, "mode", ("append", "replace", None))
         self._mode, self.rolling, self.original = mode, rolling, object()
         self._aim_at(outlet)
         if rolling and self.destination is None:

@@ -8,7 +8,6 @@ from typing import Any
 
 import polars as pl
 
-from sp.errors import PipelineError
 from sp.operators.formats import columns, csv_types, spellings, titles
 from sp.operators.formats.csv_blocks import Block, Blocks, has_shape
 from sp.operators.formats.csv_cells import as_table
@@ -17,6 +16,7 @@ from sp.operators.formats.csv_framing import CsvFraming
 from sp.operators.formats.csv_grammar import FORMULA, NEGATIVE_NUMBER, check_delimiter
 from sp.operators.formats.csv_header import HeaderOptions
 from sp.operators.formats.csv_types import Candidates, Kinds
+from sp.operators.options import whole
 
 _PRESENT, _TEXT = columns.is_present(pl.nth(0)), pl.col(pl.String)
 _DECIMAL_ADVICE = 'decimal="." or decimal="," says which is the decimal mark'
@@ -213,5 +213,4 @@ class CsvTables:
 
 
 def check_infer_rows(infer_rows: int) -> None:
-    if not isinstance(infer_rows, int) or infer_rows < 1:
-        raise PipelineError(f"infer_rows={infer_rows!r} must be a number of rows, at least 1")
+    whole(infer_rows, "infer_rows")

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from sp.errors import DataError, PipelineError
+from sp.errors import DataError
 from sp.operators.formats.framing import (
     BARE_CR,
     MAX_DEPTH,
@@ -18,6 +18,7 @@ from sp.operators.formats.framing import (
     Framing,
     has_bare_cr,
 )
+from sp.operators.options import check_choice
 
 Layout = Literal["auto", "lines", "document"]
 
@@ -69,8 +70,7 @@ class JsonFraming(Framing):
 
     def __init__(self, layout: Layout, max_size: int, lazy: bool) -> None:
         """With `lazy`, a chunk's records come as `Lines`."""
-        if layout not in (_AUTO, _LINES, _OUTSIDE):
-            raise PipelineError(f'layout={layout!r} must be "auto", "lines" or "document"')
+        check_choice(layout, "layout", Layout)
         self._lazy = lazy
         self._layout, self._lookahead = layout, min(_LOOKAHEAD, max_size)
 

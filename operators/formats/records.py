@@ -13,7 +13,8 @@ import msgspec
 
 from sp import batches, tables
 from sp.context import Metadata, StepContext, WriterContext
-from sp.errors import DataError, PipelineError
+from sp.errors import DataError
+from sp.operators.options import check_choice
 from sp.tables.nanoseconds import FineTime, exact
 
 Nan = Literal["fail", "null"]
@@ -30,8 +31,7 @@ def encoder(format: Literal["json", "msgpack"], *, nan: Nan = "fail") -> Callabl
     >>> encoder("json")({"price": 1.5, "size": None})
     b'{"price":1.5,"size":null}'
     """
-    if format not in ("json", "msgpack"):
-        raise PipelineError(f'format={format!r} must be "json" or "msgpack"')
+    check_choice(format, "format", ("json", "msgpack"))
     return _to_msgpack if format == "msgpack" else _json_encoder(_json.encode, nan)
 
 
@@ -118,8 +118,7 @@ def _to_msgpack(record: Any) -> bytes:
 
 
 def _json_encoder(encode: Callable[[Any], bytes], nan: Nan) -> Callable[[Any], bytes]:
-    if nan not in ("fail", "null"):
-        raise PipelineError(f'nan={nan!r} must be "fail" or "null"')
+    check_choice(nan, "nan", Nan)
     strict = nan == "fail"
 
     def to_json(value: Any) -> bytes:

@@ -3,6 +3,7 @@
 import polars as pl
 
 from sp.errors import PipelineError
+from sp.operators.options import check_choice
 
 #: What may stand between thousands, for each decimal mark.
 _GROUPERS = {".": r",'\x{2019} \x{a0}\x{202f}", ",": r".'\x{2019} \x{a0}\x{202f}"}
@@ -23,8 +24,7 @@ _CLOCK = (
 
 
 def check_options(decimal: str | None, dayfirst: bool | None) -> None:
-    if decimal not in (None, *_GROUPERS):
-        raise PipelineError(f'decimal={decimal!r} must be "." or ","')
+    check_choice(decimal, "decimal", (*_GROUPERS, None))
     if dayfirst not in (None, True, False):
         raise PipelineError(f"dayfirst={dayfirst!r} must be True or False")
 

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from sp.errors import DataError, PipelineError
+from sp.errors import DataError
+from sp.operators.options import whole
 
 #: How many rows are looked at.
 LOOK_AHEAD = 20
@@ -14,8 +15,8 @@ _is_figure = re.compile(r"[-+]?[0-9][-+0-9.,:/ T]*").fullmatch
 
 
 def check_skip_rows(skip_rows: int | None) -> None:
-    if skip_rows is not None and (type(skip_rows) is not int or skip_rows < 0):
-        raise PipelineError(f"skip_rows={skip_rows!r} must be a number of rows")
+    if skip_rows is not None:
+        whole(skip_rows, "skip_rows", 0)
 
 
 def count(rows: Sequence[Sequence[str]]) -> int:

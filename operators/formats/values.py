@@ -9,6 +9,7 @@ import msgspec
 from sp.errors import PipelineError
 from sp.operators.formats.framing import MAX_DEPTH, TOO_DEEP, Frames, not_utf8
 from sp.operators.formats.json_framing import JsonFraming, Layout, Lines
+from sp.operators.options import check_choice
 
 if TYPE_CHECKING:
     from sp.operators.formats.rounding import Floats
@@ -23,8 +24,7 @@ _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789:,[-\t\r\n", b"000000000       ")
 
 
 def check_extra(extra: Extra) -> None:
-    if extra not in ("reject", "ignore"):
-        raise PipelineError(f'extra={extra!r} must be "reject" or "ignore"')
+    check_choice(extra, "extra", Extra)
 
 
 class Values:

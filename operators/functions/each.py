@@ -8,6 +8,7 @@ from sp import batches
 from sp.context import Metadata
 from sp.errors import PipelineError
 from sp.operators.functions.base import Function, FunctionStep, Options
+from sp.operators.options import whole
 
 
 class RecordStep(FunctionStep):
@@ -62,8 +63,7 @@ class Each(RecordStep):
 
     def __init__(self, function: Function, concurrency: int, options: Options) -> None:
         super().__init__(function, options)
-        if not isinstance(concurrency, int) or concurrency < 1:
-            raise PipelineError(f"concurrency={concurrency!r} must be a whole number from 1 up")
+        whole(concurrency, "concurrency")
         if concurrency > 1 and not self.is_async:
             raise PipelineError(f"concurrency= is for an async def, and {self.subject} is not one")
         if concurrency > 1 and self.stateful:

@@ -20,11 +20,10 @@ from sp.operators.http.messages import Answer, Failed, Request
 from sp.operators.http.opening import open_client
 from sp.operators.http.setbacks import Setbacks
 from sp.operators.http.settings import Options, Settings
-from sp.operators.options import check_choice, names_of, whole
+from sp.operators.options import Errors, check_choice, names_of, whole
 from sp.pipeline import Schema
 from sp.protocols import Step
 
-Errors = Literal["fail", "null"]
 #: So many times `concurrency` requests may wait behind a slow one, with their answers.
 _AHEAD = 4
 

@@ -1,7 +1,7 @@
 """What the joins by key share: their two inputs, and their output."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, Literal, TypedDict
 
 from sp import batches
 from sp.context import Metadata, StepContext
@@ -14,6 +14,7 @@ from sp.operators.functions.keys import Key
 from sp.operators.joins.layout import LEFT, RIGHT, Layout
 from sp.operators.joins.unmatched import Unmatched
 from sp.operators.joins.waiting import side_input
+from sp.operators.options import check_choice
 from sp.operators.time.intake import Intake, Rows, key_paths
 from sp.operators.time.keyed import KeyedStep, lifted_key, refuse_reordering
 from sp.operators.time.outbox import Outbox, table_like
@@ -53,8 +54,7 @@ class Join(KeyedStep):
         timing: Timing | None,
         options: Mapping[str, Any],
     ) -> None:
-        if how not in (allowed := get_args(How)):
-            raise PipelineError(f"how={how!r} must be one of {', '.join(map(repr, allowed))}")
+        check_choice(how, "how", How)
         side, self.right_key = side_input(self.kind, right), options.get("right_key")
         if timing is not None:
             before, lifted = lifted_key(side)

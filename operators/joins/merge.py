@@ -9,6 +9,7 @@ from sp.errors import PipelineError
 from sp.operators.functions.base import Function, FunctionStep, Options
 from sp.operators.joins.origins import Origins, remembers_rows
 from sp.operators.joins.waiting import Waiting, side_input
+from sp.operators.options import check_choice
 from sp.pipeline import Chainable
 from sp.sharing import Feed, Sharing
 
@@ -35,8 +36,7 @@ class Merge(FunctionStep):
         options: Options,
     ) -> None:
         super().__init__(function, options)
-        if flush not in (*_SIDES, "both", "none"):
-            raise PipelineError(f'flush={flush!r} must be "left", "right", "both" or "none"')
+        check_choice(flush, "flush", (*_SIDES, "both", "none"))
         if not (callable(trigger) or trigger in (*_SIDES, "both", "immediate")):
             raise PipelineError(
                 f'trigger={trigger!r} must be "left", "right", "both", "immediate" or a function'

@@ -9,6 +9,7 @@ from typing import Literal, Self, TypedDict, Unpack
 from sp.errors import ConnectorError, PipelineError, Unavailable, import_extra
 from sp.operators import logins
 from sp.operators.first_contact import given_up
+from sp.operators.options import check_choice
 from sp.units import Duration, seconds
 
 #: The brokers and client ids that this process's operators use now.
@@ -36,8 +37,8 @@ class Settings:
         if not logins.uses_connection(self._connection, {"broker": broker, **own}):
             self._set(broker, **own)
         self.client_id = logins.text(options.get("client_id"), "client_id")
-        if (protocol := str(options.get("protocol", "5"))) not in ("5", "3.1.1"):
-            raise PipelineError(f'protocol={protocol!r} must be "5" or "3.1.1"')
+        protocol = str(options.get("protocol", "5"))
+        check_choice(protocol, "protocol", ("5", "3.1.1"))
         self.v5 = protocol == "5"
         timeout = options.get("connect_timeout", "15s")
         self.connect_seconds = seconds(timeout, "connect_timeout")

@@ -10,11 +10,12 @@ from sp.context import StepContext
 from sp.errors import PipelineError
 from sp.operators import fields
 from sp.operators.functions.keys import Key
+from sp.operators.options import whole
 from sp.operators.partials import Small
 from sp.operators.slider import Slider
 from sp.operators.time.intake import Intake, Rows
 from sp.operators.time.keyed import KeyedStep
-from sp.operators.time.timing import TimeColumn, optional_duration, positive, row_count, timing
+from sp.operators.time.timing import TimeColumn, optional_duration, positive, timing
 from sp.pipeline import Schema
 from sp.sharing import Divide, by_label
 from sp.units import Duration
@@ -205,7 +206,7 @@ def sma(
     [1.0, 2.0, 5.5]
     """
     step = Simple(X, y, key, ttl, name)
-    step.size = row_count(window, "window")
+    step.size = whole(window, "window")
     return step
 
 
@@ -243,5 +244,5 @@ def twa(
     """
     step = TimeWeighted(X, y, key, ttl, name)
     step.by_time, step.clock = not isinstance(range, int), timing(times, {"time_unit": time_unit})
-    step.size = row_count(range, "range") if isinstance(range, int) else positive(range, "range")
+    step.size = whole(range, "range") if isinstance(range, int) else positive(range, "range")
     return step

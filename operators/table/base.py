@@ -10,6 +10,7 @@ from sp import batches, tables
 from sp.context import Metadata, StepContext, without_offsets
 from sp.errors import DataError, PipelineError
 from sp.operators import fields
+from sp.operators.options import names_of
 from sp.operators.table.intake import POLARS_ERRORS, Intake, as_data_error, with_nulls
 from sp.operators.table.late_types import LateTypes
 from sp.operators.table.lookahead import Lookahead
@@ -162,21 +163,15 @@ def having(
     return with_nulls(table, {str(p[0]): pl.Null for p in optional if str(p[0]) not in table})
 
 
-def names(option: str, given: str | Iterable[str] | None) -> list[str]:
-    """An option that is one column's name or several."""
-    found = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
-    if given is not None and not all(isinstance(name, str) for name in found):
-        raise PipelineError(f"{option} takes the names of columns, not {given!r}")
-    return [] if given is None else list(dict.fromkeys(map(str, found)))
+def names(given: str | Iterable[str] | None, option: str) -> list[str]:
+    """An option that is one column's name or several, each taken once."""
+    return list(dict.fromkeys(names_of(given, option, "column")))
 
 
-def in_given_order(option: str, given: str | Iterable[str] | None) -> list[str]:
+def in_given_order(given: str | Iterable[str] | None, option: str) -> list[str]:
     """As `names`, where each one's place has a meaning. A name may come twice."""
     if isinstance(given, set | frozenset | Mapping):
         raise PipelineError(
-            f"{option} takes a name or a list of them, not a {type(given).__name__}"
+            f"{option}= takes a name or a list of them, not a {type(given).__name__}"
         )
-    if isinstance(given, str) or not isinstance(given, Iterable):
-        return names(option, given)
-    names(option, found := list(given))
-    return list(map(str, found))
+    return names_of(given, option, "column")

@@ -9,11 +9,11 @@ import polars as pl
 from sp import batches, tables
 from sp.context import Metadata, StepContext, without_offsets
 from sp.errors import DataError, PipelineError
-from sp.operators.options import check_choice
+from sp.operators.options import Errors, check_choice
 from sp.operators.table.base import RowStep
 from sp.operators.table.choosing import Choice, Chooser
 from sp.operators.table.columnwise import ColumnStep, applied, column_name
-from sp.operators.table.converting import Errors, column_type, converted
+from sp.operators.table.converting import column_type, converted
 from sp.operators.table.intake import with_nulls
 from sp.pipeline import Schema
 from sp.protocols import Step

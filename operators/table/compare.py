@@ -113,9 +113,9 @@ def compare(
     >>> sp.run(report).variables["out"].rows()
     [(1, 'changed', ['n'], 5, 6), (2, 'missing', [], 0, None), (3, 'extra', [], None, 0)]
     """
-    if not (keys := names("key=", in_given_order("key=", key))):
+    if not (keys := names(in_given_order(key, "key"), "key")):
         raise PipelineError("sp.table.compare needs key=, the columns that identify a row")
     if not (isinstance(tolerance, int | float) and 0 <= tolerance < float("inf")):
         raise PipelineError(f"tolerance={tolerance!r} must be a number from 0 up")
-    wanted = None if columns is None else names("columns=", columns)
+    wanted = None if columns is None else names(columns, "columns")
     return Compare(right, keys, wanted, tolerance, name)

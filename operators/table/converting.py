@@ -1,16 +1,16 @@
 """Values in another type. One that the type would change does not fit it."""
 
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 
 from sp.errors import DataError, PipelineError
 from sp.operators.formats.columns import declared_types, is_present, parse_declared
+from sp.operators.options import Errors
 from sp.operators.table.columnwise import evaluated
 
 #: What becomes of a value that does not fit: its row fails, or it is null.
-Errors = Literal["fail", "null"]
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
 _MOMENTS = (pl.Date, pl.Datetime)
 _USUAL: dict[Any, pl.DataType] = {

@@ -7,10 +7,10 @@ import polars as pl
 
 from sp.errors import DataError, PipelineError
 from sp.operators.formats.columns import parse_declared
-from sp.operators.options import check_choice
+from sp.operators.options import Errors, check_choice
 from sp.operators.table.choosing import Choice, Columns
 from sp.operators.table.columnwise import ColumnStep, as_text, evaluated
-from sp.operators.table.converting import Errors, check_none_lost, converted
+from sp.operators.table.converting import check_none_lost, converted
 from sp.operators.table.intake import POLARS_ERRORS
 from sp.operators.table.layouts import Layout, for_writing
 from sp.protocols import Step

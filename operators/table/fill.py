@@ -8,6 +8,7 @@ from typing import Any, Literal
 import polars as pl
 
 from sp.errors import DataError, PipelineError
+from sp.operators.options import check_choice
 from sp.operators.sql.plan import Stage, side_by_side
 from sp.operators.sql.tree import Column, Path, Tree, Value, call
 from sp.operators.sql.typed import family
@@ -120,7 +121,7 @@ def fill(
     >>> (prices | sp.table.fill(method="forward") | sp.table.fill(value=0)).fetch().rows()
     [(0,), (7,), (7,)]
     """
-    keys = names("by=", by)
+    keys = names(by, "by")
     if isinstance(columns, int | float):
         raise PipelineError(f"give the value by name: sp.table.fill(value={columns!r})")
     if isinstance(value, Mapping):
@@ -134,8 +135,7 @@ def fill(
         values: Any = columns if isinstance(columns, Mapping) else {None: value}
         shown = ", ".join(map(repr, values.values()))
         return step_for("fill", f"{choice} with {shown}", _WithValue(choice, values), name)
-    if method not in _METHODS:
-        raise PipelineError(f"method={method!r} must be one of {', '.join(_METHODS)}")
+    check_choice(method, "method", _METHODS)
     if both := set(keys) & set(choice.names):
         raise PipelineError(f"{min(both)!r} is in by=, so no other row can fill it")
     window = _METHODS[method]._replace(partition=tuple(Column((key,)) for key in keys))

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import polars as pl
 
 from sp.errors import DataError, PipelineError, import_extra
+from sp.operators.options import check_choice
 from sp.operators.table import pages
 from sp.operators.table.join import key_pairs, layout_of
 from sp.operators.table.joined import Layout
@@ -163,10 +164,8 @@ def fuzzy_match(
     import_extra("rapidfuzz", "fuzzy")
     if len(keys := key_pairs(key, right_key)) != 1:
         raise PipelineError("key= takes one column; put several together with sp.table.formula")
-    if how not in HOWS:
-        raise PipelineError(f'how={how!r} must be "inner", "left", "right" or "full"')
-    if scorer not in _SCORERS:
-        raise PipelineError(f"scorer={scorer!r} must be one of {', '.join(_SCORERS)}")
+    check_choice(how, "how", HOWS)
+    check_choice(scorer, "scorer", _SCORERS)
     if not (isinstance(threshold, int | float) and (threshold == 0 or 1 < threshold <= 100)):
         raise PipelineError(f"threshold={threshold!r} must be a score out of 100, such as 80")
     if limit is not None and not (isinstance(limit, int) and limit > 0):

@@ -12,6 +12,7 @@ import polars as pl
 
 from sp import tables
 from sp.errors import PipelineError
+from sp.operators.options import whole
 from sp.operators.table.columnwise import column_name, evaluated
 from sp.pipeline import Schema
 from sp.protocols import Batch, Reader
@@ -172,8 +173,7 @@ def generate(
     >>> list(map(str, sp.run(months | sp.write.to_variable("t")).variables["t"]["day"]))
     ['2024-01-31', '2024-02-29', '2024-03-31']
     """
-    if type(batch_size) is not int or batch_size < 1:
-        raise PipelineError(f"batch_size={batch_size!r} must be a whole number from 1 up")
+    whole(batch_size, "batch_size")
     kind, usual = (_Times, "1d") if isinstance(start, date | str) else (_Numbers, 1)
     values = kind(start, stop, usual if step is None else step, inclusive)
     return Generate(column_name("sp.table.generate", column), values, batch_size, name)

@@ -103,14 +103,14 @@ def join(
 
 
 def key_pairs(key: Any, right_key: Any) -> KeyPairs:
-    left = in_given_order("key=", key)
-    right = left if right_key is None else in_given_order("right_key=", right_key)
+    left = in_given_order(key, "key")
+    right = left if right_key is None else in_given_order(right_key, "right_key")
     if len(left) != len(right):
         raise PipelineError(f"right_key={right} must name one column for each of key={left}")
     return list(dict.fromkeys(zip(left, right, strict=True)))
 
 
 def layout_of(keys: KeyPairs, how: str, columns: Any, left: Any, suffix: str) -> Layout:
-    wanted = None if columns is None else names("columns=", columns)
+    wanted = None if columns is None else names(columns, "columns")
     keeps_right = how in ("right", "full", "outer")
-    return Layout(dict(keys), keeps_right, wanted, names("left_columns=", left), suffix, {})
+    return Layout(dict(keys), keeps_right, wanted, names(left, "left_columns"), suffix, {})

@@ -10,10 +10,10 @@ import polars as pl
 
 from sp import tables
 from sp.errors import DataError, PipelineError
-from sp.operators.options import check_choice
+from sp.operators.options import Errors, check_choice
 from sp.operators.table.choosing import Choice
 from sp.operators.table.columnwise import ColumnStep, as_text, column, one_column
-from sp.operators.table.converting import Errors, column_type, converted
+from sp.operators.table.converting import column_type, converted
 from sp.protocols import Step
 
 _PART = re.compile(r'\["([^"]*)"\]|\[(-?[0-9]+)\]|(?:^|\.)([^.\[\]]+)')

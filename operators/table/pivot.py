@@ -127,7 +127,7 @@ def _places(found: pl.Series, labels: pl.Series) -> pl.Series:
 
 
 def _cells(value_columns: str | Iterable[str] | None, agg: Any) -> dict[str, Tree]:
-    if bool(chosen := names("value_columns=", value_columns)) == bool(agg):
+    if bool(chosen := names(value_columns, "value_columns")) == bool(agg):
         raise PipelineError('sp.table.pivot takes either value_columns=, or agg= such as "sum(x)"')
     if isinstance(agg, str):
         return {"": parsed({"total": agg}, [], None)["total"]}
@@ -171,6 +171,6 @@ def pivot(
     """
     if not isinstance(column, str):
         raise PipelineError(f"sp.table.pivot takes the name of one column, not {column!r}")
-    if column in (keys := names("by=", by)):
+    if column in (keys := names(by, "by")):
         raise PipelineError(f"{column!r} cannot be both pivoted and in by=")
     return Pivot(column, keys, _cells(value_columns, agg), _labels(labels), name)

@@ -108,7 +108,7 @@ def regex_extract(
     [{'seat': '12C', 'row': '12', 'letter': 'C'}]
     """
     regex = Regex(pattern)
-    made = names("into=", into) or [group for group in regex.groups if group]
+    made = names(into, "into") or [group for group in regex.groups if group]
     if len(made) != (count := len(regex.groups) or 1):
         raise PipelineError(
             f"the pattern gives {count} of the columns; list as many different names in into=, or "

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import polars as pl
 
 from sp.errors import PipelineError
+from sp.operators.options import check_choice
 from sp.operators.table.base import in_given_order
 from sp.operators.table.merging import Order, in_order
 from sp.operators.table.pages import Pages
@@ -45,13 +46,12 @@ def sort(
     >>> sp.run(ordered | sp.write.to_variable("out")).variables["out"]["n"].to_list()
     [3, 2, None]
     """
-    columns = in_given_order("sp.table.sort", by)
+    columns = in_given_order(by, "by")
     each = list(descending) if isinstance(descending, Iterable) else [descending] * len(columns)
     if not columns:
         raise PipelineError("sp.table.sort needs a column to sort by")
     if len(each) != len(columns) or not all(isinstance(flag, bool) for flag in each):
         raise PipelineError(f"descending= must be True or False, or one for each of {columns}")
-    if nulls not in ("first", "last"):
-        raise PipelineError(f'nulls={nulls!r} must be "first" or "last"')
+    check_choice(nulls, "nulls", ("first", "last"))
     order = [Order(c, each[columns.index(c)], nulls == "last") for c in dict.fromkeys(columns)]
     return Sort(order, name)

@@ -84,7 +84,7 @@ def split(column: str, delimiter: Pattern, into: Iterable[str], *, name: str | N
     >>> sp.run(parts | sp.write.to_variable("t")).variables["t"].rows()
     [('a/b/c', 'a', 'b/c'), ('d', 'd', None)]
     """
-    if len(made := names("into=", into)) < 2:
+    if len(made := names(into, "into")) < 2:
         raise PipelineError("into= needs two names or more; for rows, use sp.table.explode")
     return Split(one_column("sp.table.split", column), _Delimiter(delimiter), made, name)
 

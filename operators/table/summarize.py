@@ -92,7 +92,7 @@ def summarize(
     """
     if isinstance(by, Mapping):
         raise PipelineError("by= takes the names of columns; give aggregates as agg=")
-    keys = names("by=", by)
+    keys = names(by, "by")
     if not (columns := parsed({} if agg is None else agg, keys, values)):
         raise PipelineError('sp.table.summarize needs by=, or agg= such as {"n": "count(*)"}')
     return Summarize(columns, [columns[key] for key in keys], name)

@@ -15,6 +15,7 @@ from sp.operators.bag_slider import slider_for
 from sp.operators.functions.base import Function
 from sp.operators.functions.inner import UsersFunction
 from sp.operators.functions.keys import Key
+from sp.operators.options import whole
 from sp.operators.time.intake import Rows
 from sp.operators.time.keyed import KeyedStep
 from sp.operators.time.outbox import remember_columns, table_like
@@ -24,7 +25,6 @@ from sp.operators.time.timing import (
     Timing,
     optional_timing,
     positive,
-    row_count,
 )
 from sp.sharing import Divide, by_value
 from sp.units import Duration
@@ -263,7 +263,7 @@ def rolling(
     by_time = not isinstance(size, int)
     if by_time and time_column is None:
         raise PipelineError(f"sp.rolling over {size!r} needs time_column=")
-    length = row_count(size, "size") if isinstance(size, int) else positive(size, "size")
+    length = whole(size, "size") if isinstance(size, int) else positive(size, "size")
     settings = length, by_time, key, optional_timing(time_column, options), options
     step: Rolling
     if function is not None:

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from sp.errors import PipelineError
 from sp.operators.functions.base import Function
 from sp.operators.functions.inner import UsersFunction
+from sp.operators.options import check_choice
 from sp.units import Duration, nanoseconds
 
 #: A field's name or position, or a function of the record.
@@ -68,15 +69,8 @@ def positive(duration: Duration, option: str) -> int:
     return length
 
 
-def row_count(number: int, option: str) -> int:
-    if type(number) is not int or number < 1:
-        raise PipelineError(f"{option}={number!r} must be a whole number from 1 up")
-    return number
-
-
 def _unit(name: str) -> int:
-    if name not in (known := ("ns", "us", "ms", "s", "m", "h", "d")):
-        raise PipelineError(f"time_unit={name!r} must be one of {', '.join(known)}")
+    check_choice(name, "time_unit", ("ns", "us", "ms", "s", "m", "h", "d"))
     return nanoseconds((1, name))
 
 

@@ -6,7 +6,8 @@ from typing import Any, Unpack
 from sp.errors import PipelineError
 from sp.operators.functions.base import Function
 from sp.operators.functions.inner import UsersFunction
-from sp.operators.time.timing import TimeColumn, TimeOptions, Timing, positive, row_count, timing
+from sp.operators.options import whole
+from sp.operators.time.timing import TimeColumn, TimeOptions, Timing, positive, timing
 from sp.operators.windows.base import WindowOptions
 from sp.operators.windows.counted import Counted
 from sp.operators.windows.grids import Grid, grid
@@ -100,7 +101,7 @@ def count(size: int, frequency: int | None = None, **options: Unpack[WindowOptio
     [10, 10, 5]
     """
     every = size if frequency is None else frequency
-    step = Counted(row_count(size, "size"), row_count(every, "frequency"), options)
+    step = Counted(whole(size, "size"), whole(every, "frequency"), options)
     step.subject = str(size)
     return step
 

@@ -8,8 +8,9 @@ from sp import batches
 from sp.clock import ALWAYS, NEVER
 from sp.context import OWN, PAGE, StepContext
 from sp.errors import PipelineError
+from sp.operators.options import whole
 from sp.operators.time.intake import Rows
-from sp.operators.time.timing import Timing, row_count
+from sp.operators.time.timing import Timing
 from sp.operators.windows.base import TimeWindow
 from sp.operators.windows.contents import Group, Pin
 from sp.operators.windows.grids import Grid
@@ -33,7 +34,7 @@ class Periodic(TimeWindow):
         self.emits_empty = not options.get("skip_empty_windows", True)
         super().__init__(timing, options)
         trigger = options.get("count_trigger")
-        self.trigger = None if trigger is None else row_count(trigger, "count_trigger")
+        self.trigger = None if trigger is None else whole(trigger, "count_trigger")
 
     @property
     def kind(self) -> str:

@@ -5,9 +5,10 @@ from typing import Any
 
 from sp import batches
 from sp.context import Metadata, StepContext
+from sp.operators.options import whole
 from sp.operators.time.intake import Rows
 from sp.operators.time.outbox import remember_columns, table_like
-from sp.operators.time.timing import Timing, row_count
+from sp.operators.time.timing import Timing
 from sp.operators.windows.sessions import Sessions
 
 
@@ -19,7 +20,7 @@ class SessionParts(Sessions):
 
     def __init__(self, gap: int, timing: Timing, options: Mapping[str, Any]) -> None:
         super().__init__(gap, timing, options)
-        self._size = row_count(options["count_trigger"], "count_trigger")
+        self._size = whole(options["count_trigger"], "count_trigger")
 
     def shape(self) -> Mapping[str, Any]:
         return {**super().shape(), "count_trigger is set": True}

@@ -72,7 +72,7 @@ def test_no_value_is_changed_to_make_room(step, message):
         (lambda: fill(0), r"fill\(value=0\)"),
         (lambda: fill("a"), "takes one of"),
         (lambda: fill(value=0, method="mean"), "takes one of"),
-        (lambda: fill(method="ffill"), "must be one of forward"),
+        (lambda: fill(method="ffill"), "must be one of 'forward'"),
         (lambda: fill(value=0, by="a"), "goes with method="),
         (lambda: fill({"a": None}), "cannot fill with None"),
         (lambda: served(fill(method="backward")), "needs all its rows"),

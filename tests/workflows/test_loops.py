@@ -200,7 +200,7 @@ table = sp.read.from_iterable([{"k": 1}])
         (lambda: sp.loop(add_one, "n < 1", state=0), "state= is for"),
         (lambda: sp.loop(add_one, bool, values={}), "values= is for"),
         (lambda: sp.loop(add_one, max_round=3), "max_round"),
-        (lambda: sp.loop(add_one, max_rounds=0), "at least 1"),
+        (lambda: sp.loop(add_one, max_rounds=0), "from 1 up"),
         (lambda: sp.loop(add_one, per="rows"), "per="),
         (lambda: sp.loop(sp.window.tumbling("1s", "time")), "goes by event time"),
         (lambda: sp.loop(sp.window.count(2)), "holds rows back"),

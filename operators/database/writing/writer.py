@@ -6,7 +6,7 @@ import copy
 import time
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal
 
 from sp import tables
 from sp.context import Metadata, WriterContext
@@ -20,6 +20,7 @@ from sp.operators.database.writing.ledger import LEDGER
 from sp.operators.database.writing.rows import Waiting, plain_rows, runs
 from sp.operators.database.writing.target import Target
 from sp.operators.marker import Token
+from sp.operators.options import check_choice
 from sp.protocols import Replaces, Writer
 from sp.scenarios import PLACEHOLDER, filled, has_field, mixed_up
 from sp.units import Duration
@@ -54,8 +55,7 @@ def to_database(
     A start is refused if the table was last written from another checkpoint, as after a backup is
     restored. `allow_repeats=True` carries on all the same.
     """
-    if mode not in get_args(Mode):
-        raise PipelineError(f'mode={mode!r} must be "append", "replace" or "upsert"')
+    check_choice(mode, "mode", Mode)
     writer = DatabaseWriter(name=name)
     writer.address, writer.table = Address(url, connection, connect_timeout), TableName.parse(table)
     writer.subject, writer.mode, writer.key = table, mode, column_names("key", key)

@@ -5,7 +5,7 @@ from typing import Any, Literal, Unpack
 
 from sp.errors import PipelineError
 from sp.operators.functions.base import Function, Options
-from sp.operators.options import whole
+from sp.operators.options import check_choice, whole
 from sp.operators.workflows.gathering_step import GatheringStep
 from sp.operators.workflows.loops.body import Branching, after, steps_of
 from sp.operators.workflows.loops.conditions import Condition, OfFunction
@@ -40,8 +40,7 @@ def loop(
     [16, 10, 12]
     """
     whole(max_rounds, "max_rounds")
-    if per not in (None, "row", "batch", "input"):
-        raise PipelineError(f'per={per!r} must be "row", "batch" or "input"')
+    check_choice(per, "per", ("row", "batch", "input", None))
     test, rows = _condition(condition, per, values, stop_code, options), Start("", None)
     steps = steps_of(after(rows.as_pipeline, body), rows)
     # A node takes a bounded input whole, and a stream a batch at a time.

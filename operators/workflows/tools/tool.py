@@ -5,12 +5,13 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal
 
 from sp import scenarios, units
 from sp.context import StepContext
 from sp.errors import PipelineError
 from sp.operators.effects import Effect
+from sp.operators.options import check_choice
 from sp.operators.workflows import fingerprint
 from sp.operators.workflows.data_object import DataObject
 from sp.operators.workflows.gathering_step import GatheringStep
@@ -134,9 +135,8 @@ def tool(
     >>> run.variables["files"][0].read_text().split()
     ['a', 'b']
     """
-    for option, value, choices in (("format", format, Format), ("effect", effect, Effect)):
-        if value not in (None, *get_args(choices)):
-            raise PipelineError(f"{option}={value!r} must be one of {get_args(choices)}")
+    check_choice(format, "format", Literal[Format, None])
+    check_choice(effect, "effect", Literal[Effect, None])
     if not all(isinstance(text, str) for pair in dict(env or {}).items() for text in pair):
         raise PipelineError("env= must be a dict of text")
     patterns, printed = products.by_key(outputs), stdout and os.fspath(stdout)
