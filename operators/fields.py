@@ -7,8 +7,6 @@ from keyword import iskeyword
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from msgspec import Struct, structs
-
 from sp import batches, tables
 from sp.context import ABSENT, Metadata, StepContext
 from sp.errors import DataError, PipelineError
@@ -132,10 +130,7 @@ def names_in(holder: Any) -> tuple[Any, ...]:
         return tuple(holder.columns)
     if hasattr(holder, "struct"):
         return tuple(field.name for field in getattr(holder.dtype, "fields", ()))
-    for names in ("__struct_fields__", "__dataclass_fields__", "_fields", "__dict__"):
-        if hasattr(holder, names):
-            return tuple(getattr(holder, names))
-    return ()
+    return tuple(batches.declared_fields(holder) or getattr(holder, "__dict__", ()))
 
 
 def why_missing(rows: Any, index: int, path: Path) -> str | None:
@@ -260,11 +255,10 @@ def in_parts(
 
 def as_dict(record: Any) -> dict[Any, Any]:
     """A record's fields, in a dict of its own. One without fields is the field `value`."""
-    if isinstance(record, Mapping):
-        return dict(record)
-    if isinstance(record, Struct):
-        return structs.asdict(record) or {"value": record}
-    return {name: getattr(record, name) for name in names_in(record)} or {"value": record}
+    found: Any = batches.fields_of(record)
+    if found is record and record is not None:
+        return dict(found)
+    return found or {name: getattr(record, name) for name in names_in(record)} or {"value": record}
 
 
 def with_fields(rows: Any, added: Mapping[str, Sequence[Any]], dtype: Any = None) -> Any:

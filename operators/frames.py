@@ -1,4 +1,7 @@
-"""How messages wait in a writer's side file: frames of a length, a checksum and a body."""
+"""How messages wait in a writer's side file: frames of a length, a checksum and a body.
+
+The side file's own checksum is checked only at a restart. A frame's is checked as it is sent.
+"""
 
 import struct
 import zlib

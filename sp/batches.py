@@ -2,9 +2,10 @@
 
 import copy
 import dataclasses
+import functools
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -16,6 +17,7 @@ ATOMS = portable.ATOMS
 #: The commonest types that are one record, for a quick test before `is_many`.
 SINGLES = ATOMS | {dict, tuple}
 _SEQUENCES = (list, range)
+_DECLARATIONS = ("__struct_fields__", "__dataclass_fields__", "_fields")
 
 
 def is_array(data: object) -> bool:
@@ -111,6 +113,27 @@ def field_getter(field: str | int, sample: object) -> Callable[[Any], Any]:
     if isinstance(field, int) or (has_named_items and hasattr(sample, "__getitem__")):
         return itemgetter(field)
     return attrgetter(field)
+
+
+@functools.lru_cache(1024)
+def _declaration(kind: type) -> str | None:
+    """The attribute that lists its fields. Looking for one that a class lacks is slow."""
+    return next((names for names in _DECLARATIONS if hasattr(kind, names)), None)
+
+
+def declared_fields(record: Any) -> Iterable[str] | None:
+    """The names of the fields of a named tuple, dataclass or Struct."""
+    names = _declaration(record.__class__)
+    return getattr(record, names) if names else None
+
+
+def fields_of(record: Any) -> Mapping[Any, Any] | None:
+    """A mapping itself, or the `declared_fields` in a new dict."""
+    if type(record) is dict or isinstance(record, Mapping):
+        return record
+    if (names := _declaration(record.__class__)) == "__struct_fields__":
+        return sys.modules["msgspec"].structs.asdict(record)  # type: ignore[no-any-return]
+    return {name: getattr(record, name) for name in getattr(record, names)} if names else None
 
 
 def get_field(record: Any, field: str | int) -> Any:

@@ -77,10 +77,8 @@ def _fields(record: Any) -> Iterable[tuple[Any, Any]] | None:
         return record.items()
     if isinstance(record, StandIn):
         return vars(record).items()
-    for names in ("__struct_fields__", "__dataclass_fields__", "_fields"):
-        if hasattr(type(record), names):
-            return ((name, getattr(record, name, None)) for name in getattr(record, names))
-    return None
+    names = batches.declared_fields(record)
+    return None if names is None else ((name, getattr(record, name, None)) for name in names)
 
 
 def _pieces(value: Any, room: int, depth: int) -> Iterator[str]:

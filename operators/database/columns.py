@@ -11,12 +11,12 @@ import polars as pl
 
 from sp.errors import DataError
 from sp.suggestions import nearest
+from sp.tables.columns import DECIMAL_DIGITS
 
 #: "json" and "array" go as JSON text, "parsed" as text that only the database understands, "number"
 #: is a decimal with any number of places, "any" holds values as they come, and "thirds" counts
 #: time in three-hundredths of a second.
 Form = Literal["", "json", "array", "parsed", "number", "any", "thirds"]
-DECIMAL_DIGITS = 38
 #: Stands for JSON among Polars' types.
 JSON: Any = pl.Object
 UTC_TIME = pl.Datetime("us", "UTC")

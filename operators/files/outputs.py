@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, Literal, Protocol
 
 from sp.context import WriterContext
+from sp.disk import sync_file
 from sp.errors import ConnectorError
 from sp.operators.files.target import Packer, Target, copy_from, remove
 
@@ -117,8 +118,7 @@ class WholeFile(Output):
         if not self.ended or self._file.closed:
             return None
         self._file.write(self._packer.finish() if self._started else self._opening(True))
-        self._file.flush()
-        os.fsync(self._file.fileno())
+        sync_file(self._file)
         return {}
 
     def publish(self, token: Any) -> None:

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 from sp import clock
 from sp.context import WriterContext
-from sp.disk import sync_folder
+from sp.disk import sync_file, sync_folder
 from sp.errors import ConnectorError
 from sp.operators.files.outputs import Content, Mode, Output, replaces
 from sp.operators.files.part_names import PartNames
@@ -201,8 +201,7 @@ class Parts(Output):
         if self._file is None:
             return 0
         self._file.write(self._packer.finish())
-        self._file.flush()
-        os.fsync(self._file.fileno())
+        sync_file(self._file)
         return os.fstat(self._file.fileno()).st_size
 
     def _close_part(self) -> None:

@@ -74,7 +74,7 @@ def _matches(pattern: str, may_be_empty: bool) -> list[str]:
     if os.path.exists(pattern) and not os.path.isfile(pattern):  # It may have just come.
         raise ConnectorError(f"{pattern} is not a regular file; read it with from_iterable")
     matches = files_among(expand(pattern))
-    is_glob = glob.escape(pattern) != pattern
+    is_glob = glob.has_magic(pattern)
     if not (matches or (is_glob and may_be_empty)):
         problem = "no file matches" if is_glob else "there is no file"
         where = "" if os.path.isabs(pattern) else f" in {os.getcwd()}"

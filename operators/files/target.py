@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from sp.disk import if_supported, sync_folder
+from sp.disk import if_supported, sync_file, sync_folder
 from sp.operators.files.fingerprint import Mark, Trail, starts_with
 from sp.operators.files.paths import is_gzip, open_content
 from sp.operators.files.volume import Volume
@@ -100,8 +100,7 @@ class Target:
         with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as file:
             file.seek(0, os.SEEK_END)
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            sync_file(file)
         sync_folder(self.folder)
 
     def lend_permissions(self, aside: str) -> None:

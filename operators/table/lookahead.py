@@ -75,7 +75,7 @@ def _first_types(rows: Any, typed: set[str]) -> Iterator[tuple[str, pl.DataType]
         return
     null = pl.Null()
     for row in rows:
-        own = columns.fields_of(row)
+        own = batches.fields_of(row)
         for name, value in ({"value": row} if own is None else own).items():
             if name not in typed and isinstance(name, str):
                 with suppress(DataError):  # Its row will fail, or the field is not used.

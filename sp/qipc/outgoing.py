@@ -3,7 +3,7 @@
 import math
 import struct
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from enum import Enum
@@ -14,6 +14,7 @@ from uuid import UUID
 import numpy as np
 
 from sp import tables
+from sp.batches import fields_of
 from sp.errors import DataError
 from sp.qipc import casts, numbers, times, wire
 from sp.qipc.numbers import Array
@@ -81,7 +82,7 @@ def from_python(value: Any, room: int = wire.MAX_DEPTH) -> K:
         return from_python(value.value, room - 1)
     if tables.is_table(value) or kind.__module__.startswith("polars.series"):
         return _from_polars(value, room - 1)
-    if (fields := _fields(value)) is not None:
+    if (fields := fields_of(value)) is not None:
         keys, values = list(fields), [from_python(item, room - 1) for item in fields.values()]
         return K(DICT, (_vector(keys, room - 1) if keys else K(SYMBOL, []), list_of(values)))
     raise DataError(f"no q type holds the {kind.__name__} {value!r:.60}")
@@ -89,7 +90,7 @@ def from_python(value: Any, room: int = wire.MAX_DEPTH) -> K:
 
 def from_records(records: Sequence[Any], room: int = wire.MAX_DEPTH) -> K:
     """A table with a column for every field that any record has."""
-    rows = [fields for record in records if (fields := _fields(record)) is not None]
+    rows = [fields for record in records if (fields := fields_of(record)) is not None]
     names = list(dict.fromkeys(name for row in rows for name in row))
     if len(rows) < len(records) or not names or not all(type(name) is str for name in names):
         raise DataError("a row of a q table needs named fields")
@@ -100,14 +101,6 @@ def from_records(records: Sequence[Any], room: int = wire.MAX_DEPTH) -> K:
         except DataError as error:
             raise DataError(f"the field {name!r}: {error}") from None
     return K(TABLE, (_symbols(names).data, columns))
-
-
-def _fields(value: Any) -> Mapping[Any, Any] | None:
-    if type(value) is dict:
-        return value
-    from sp.tables.columns import fields_of
-
-    return fields_of(value)
 
 
 def _column(values: list[Any], room: int) -> K:

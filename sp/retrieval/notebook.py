@@ -10,7 +10,7 @@ from sp.engine.graph import readers
 from sp.errors import Error
 from sp.pipeline import Pipeline
 from sp.retrieval import look, rendering, taking
-from sp.terminal import printable
+from sp.terminal import cut, printable
 
 _ROWS, _COLUMNS, _CELL = 10, 50, 100
 _SECONDS = 2.0
@@ -67,5 +67,5 @@ def _texts(series: Any) -> list[Any]:
 
 
 def _row(tag: str, values: Iterable[object]) -> str:
-    texts = (text if len(text) <= _CELL else f"{text[:_CELL]}…" for text in map(str, values))
+    texts = (cut(str(value), _CELL) for value in values)
     return f"<tr>{''.join(f'<{tag}>{escape(printable(text))}</{tag}>' for text in texts)}</tr>"

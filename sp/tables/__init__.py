@@ -88,7 +88,7 @@ def to_table(data: Any) -> pl.DataFrame:
         return typed
     if "pykx" in sys.modules:
         rows = list(map(without_pykx, rows))
-    fields = [columns.fields_of(row) for row in rows]
+    fields = [batches.fields_of(row) for row in rows]
     with_fields = [row for row in fields if row is not None]
     if len(with_fields) < len(fields):
         return columns.column("value", rows).to_frame()

@@ -12,7 +12,7 @@ from typing import Any
 
 import polars as pl
 
-from sp.batches import kinds_of
+from sp.batches import fields_of, kinds_of
 from sp.errors import DataError
 from sp.tables import is_pykx, without_pykx
 from sp.tables.nanoseconds import FineTime, exact, parts
@@ -27,17 +27,7 @@ _SIMPLE: dict[type, Any] = {
 _QUICK = {**_SIMPLE, int: pl.Int64}
 _NATIVE = {*_SIMPLE, type(None), int, Decimal, datetime, time, timedelta, FineTime, list, dict}
 _INTEGERS = ((pl.Int64, -(2**63), 2**63), (pl.UInt64, 0, 2**64), (pl.Int128, -(2**127), 2**127))
-_DECIMAL_DIGITS = 38
-
-
-def fields_of(record: Any) -> Mapping[Any, Any] | None:
-    """The fields of a mapping, named tuple, dataclass or Struct."""
-    if isinstance(record, Mapping):
-        return record
-    for names in ("__struct_fields__", "__dataclass_fields__", "_fields"):
-        if hasattr(type(record), names):
-            return {name: getattr(record, name) for name in getattr(record, names)}
-    return None
+DECIMAL_DIGITS = 38
 
 
 def table(rows: Sequence[Mapping[Any, Any]], inside: str = "") -> pl.DataFrame:
@@ -132,9 +122,9 @@ def _exact_float(name: str, value: Any) -> Any:
 def _decimal_type(name: str, values: list[Decimal]) -> Any:
     if all(value.is_finite() for value in values):
         scale = max(0, *(-int(value.as_tuple().exponent) for value in values))
-        if max(0, *(value.adjusted() + 1 for value in values)) + scale <= _DECIMAL_DIGITS:
-            return pl.Decimal(_DECIMAL_DIGITS, scale)
-    raise _misfit(name, f"its decimals do not fit in {_DECIMAL_DIGITS} digits")
+        if max(0, *(value.adjusted() + 1 for value in values)) + scale <= DECIMAL_DIGITS:
+            return pl.Decimal(DECIMAL_DIGITS, scale)
+    raise _misfit(name, f"its decimals do not fit in {DECIMAL_DIGITS} digits")
 
 
 def _datetime_type(name: str, zones: set[Any]) -> Any:

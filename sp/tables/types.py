@@ -55,7 +55,7 @@ def _types_of(data: Any) -> Schema:
         return tables.to_table(data).schema
     except DataError:
         records = batches.records(data)
-    rows = [columns.fields_of(record) or {"value": record} for record in records]
+    rows = [batches.fields_of(record) or {"value": record} for record in records]
     names = dict.fromkeys(name for row in rows for name in row)
     return {str(name): _type_of([row.get(name) for row in rows]) for name in names}
 

@@ -20,6 +20,7 @@ from sp.operators.database.columns import JSON, UTC_TIME, Column, Survey
 from sp.operators.database.dialects.base import Database, Size, Wait, refuse_non_finite
 from sp.operators.database.session import WAIT_SECONDS, Fault
 from sp.operators.database.sql import Sql, TableName, value
+from sp.tables.columns import DECIMAL_DIGITS
 
 #: The protocol's codes for types. Any other is text or bytes.
 _CODES = {
@@ -149,7 +150,7 @@ class MySql(Database):
         if kind in ("float", "double"):  # The server would print only six digits of a float.
             real = pl.Float32 if kind == "float" else pl.Float64
             return Column(name, declared, real, "{0} + 0e0", places=numbers[1] if numbers else None)
-        if kind == "decimal" and numbers[0] > kinds.DECIMAL_DIGITS:
+        if kind == "decimal" and numbers[0] > DECIMAL_DIGITS:
             survey = Survey(["MAX(ABS({0}))"], _sized)
             return Column(
                 name, declared, pl.String, _AS_TEXT, "number", None, numbers[1], 1, survey

@@ -20,6 +20,7 @@ from sp.operators.database.columns import JSON, UTC_TIME, Column, Survey
 from sp.operators.database.dialects.base import BATCH_BYTES, BATCH_ROWS, Database, Size, Wait
 from sp.operators.database.session import WAIT_SECONDS, Fault
 from sp.operators.database.sql import Sql, TableName, value
+from sp.tables.columns import DECIMAL_DIGITS
 from sp.units import SECOND
 
 _PLAIN: dict[str, tuple[Any, str]] = {
@@ -133,7 +134,7 @@ class Postgres(Database):
             return Column(name, declared, *_TIMES[first], step=step)
         if kind == "numeric":
             digits, places = [*numbers, 0][:2] if numbers else (1000, 0)
-            if 0 <= places <= digits <= kinds.DECIMAL_DIGITS:
+            if 0 <= places <= digits <= DECIMAL_DIGITS:
                 return Column(name, declared, pl.Decimal(digits, places))
             survey = Survey(["max(scale({0}))", "max(abs(nullif({0}, 'NaN')))"], _sized)
             fixed = places if numbers else None

@@ -20,6 +20,7 @@ from sp.operators.database.columns import JSON, UTC_TIME, Column, Survey
 from sp.operators.database.dialects.base import Database, Size
 from sp.operators.database.session import WAIT_SECONDS, Fault
 from sp.operators.database.sql import SLOT, Sql, TableName, value
+from sp.tables.columns import DECIMAL_DIGITS
 
 _NAMED: dict[str, Any] = {
     "bool": pl.Boolean, "boolean": pl.Boolean, "date": pl.Date, "time": pl.Time,
@@ -164,7 +165,7 @@ class Sqlite(Database):
         digits, places = [*numbers, 0, 0][:2]
         by_affinity = (dtype for part, dtype in _AFFINITIES.items() if part in kind)
         dtype, fits = _NAMED.get(kind) or next(by_affinity, pl.Null), []
-        if kind in ("decimal", "numeric", "decimal_text") and 0 < digits <= kinds.DECIMAL_DIGITS:
+        if kind in ("decimal", "numeric", "decimal_text") and 0 < digits <= DECIMAL_DIGITS:
             dtype = pl.Decimal(digits, places)
             limit = f"1e{min(digits, _FLOAT_DIGITS) - places}"
             fits = [f"max(round({{0}}, {places}) <> {{0}} OR abs({{0}}) >= {limit})"]

@@ -8,7 +8,7 @@ from uuid import UUID
 import msgspec
 import polars as pl
 
-from sp import tables
+from sp import batches, tables
 from sp.batches import kinds_of
 from sp.context import Pending
 from sp.errors import DataError
@@ -34,7 +34,7 @@ def runs(records: Sequence[Any], telling: Collection[str] | None) -> Iterator[tu
     """
 
     def present(record: Any) -> Any:
-        names = tuple(columns.fields_of(record) or ())
+        names = tuple(batches.fields_of(record) or ())
         if names not in known:
             known[names] = {n for n in names if telling is None or str(n).lower() in telling}
         return known[names]
@@ -59,7 +59,7 @@ def plain_rows(data: Any) -> Rows:
 
 def _from_records(records: Sequence[Any], nested: list[str]) -> pl.DataFrame:
     """Dicts become JSON before they meet in a column, which would give each all the keys."""
-    fields = [columns.fields_of(record) for record in records]
+    fields = [batches.fields_of(record) for record in records]
     rows = [{"value": r} if f is None else f for r, f in zip(records, fields, strict=True)]
     found = []
     for name in dict.fromkeys(name for row in rows for name in row):

@@ -37,7 +37,7 @@ class Products:
 
     def __init__(self, patterns: Mapping[str, Sequence[str]], cwd: Path) -> None:
         self._patterns, self._cwd = patterns, cwd
-        globs = (each for some in patterns.values() for each in some if _is_glob(each))
+        globs = (each for some in patterns.values() for each in some if glob.has_magic(each))
         self._before = {path: stamp(path) for each in globs for path in self._matches(each)}
         if any(abs(time.time() - each[2] / 1e9) < _TICK for each in self._before.values()):
             time.sleep(_TICK)
@@ -53,7 +53,7 @@ class Products:
         }
 
     def _new(self, pattern: str, tool: str) -> list[Path]:
-        if _is_glob(pattern):
+        if glob.has_magic(pattern):
             return [
                 each for each in self._matches(pattern) if stamp(each) != self._before.get(each)
             ]
@@ -62,14 +62,10 @@ class Products:
         return [path]
 
 
-def _is_glob(pattern: str) -> bool:
-    return glob.escape(pattern) != pattern
-
-
 def sync(paths: Sequence[Path]) -> None:
     """The checkpoint will say that these were made, also after a power cut."""
     for path in filter(Path.is_file, paths):
         with path.open("rb") as file:
-            os.fsync(file.fileno())
+            disk.sync_file(file)
     for folder in {path.parent for path in paths}:
         disk.sync_folder(folder)
