@@ -71,8 +71,7 @@ class Describe(KeyedStep):
         self._totals = ctx.slots("totals", ttl=self._ttl)
         #: By the key and start of a window that comes in parts, the totals of each key in it.
         self._windows = ctx.slots("windows", ttl=self._ttl)
-        self._arguments = Widening.of_step(ctx, "arguments")
-        self._results = Widening.of_step(ctx, "results")
+        self._arguments, self._results = (Widening(ctx.notes, s) for s in ("arguments", "results"))
 
     def on_batch(self, data: Any, md: Metadata) -> None:
         rows = self.intake.read(data, md)

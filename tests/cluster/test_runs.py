@@ -454,13 +454,13 @@ def test_in_a_silence_each_window_closes_when_it_would_in_one_process(clock):
 
 def test_a_float_on_one_worker_makes_floats_of_the_integers_on_all():
     def highest(workers):
-        so_far = sp.stats.describe("v", "maximum", key="k") | sp.each(
-            lambda row: repr(row["maximum_v"])
-        )
-        with served(so_far, workers=workers) as run:
-            run.publish("in", {"k": "a", "v": 0.5})
+        window = sp.window.tumbling("1s", "t", time_unit="s", key="k", agg={"v": "max(v)"})
+        dealt_out, shown = sp.each(dict), sp.each(lambda row: repr(row["v"]))
+        with served(dealt_out | window | shown, workers=workers) as run:
+            run.publish("in", [{"k": "a", "t": 0, "v": 0.5}, {"k": "a", "t": 1, "v": 0.5}])
             run.checkpoint()
-            run.publish("in", [{"k": key, "v": 1} for key in "bcdefgh"])
+            for key in "bcdefgh":
+                run.publish("in", {"k": key, "t": 2, "v": 1})
         return sorted(run.variables["out"])
 
-    assert highest(3) == highest(0) == ["0.5", *["1.0"] * 7]
+    assert highest(3) == highest(0) == ["0.5"] * 2 + ["1.0"] * 7
