@@ -23,6 +23,7 @@ from sp.operators.kafka.positions import (
     share_of,
 )
 from sp.operators.kafka.settings import Library, Settings, topic_name
+from sp.operators.options import OnDataLoss, check_choice
 from sp.pipeline import Chainable
 from sp.protocols import Batch, Changes, Reader
 from sp.units import Duration
@@ -40,7 +41,7 @@ def from_kafka(
     schema: Any = None,
     extra: Literal["reject", "ignore"] = "reject",
     group: str | None = None,
-    on_data_loss: Literal["stop", "skip"] = "stop",
+    on_data_loss: OnDataLoss = "stop",
     connect_timeout: Duration = "15s",
     client: Library | None = None,
     options: Mapping[str, Any] | None = None,
@@ -60,8 +61,7 @@ def from_kafka(
     `client` is by default the one that is installed, or confluent-kafka if both are. `options` have
     librdkafka's names with either. `connection` stands for `brokers` and the security options.
     """
-    if on_data_loss not in ("stop", "skip"):
-        raise PipelineError(f'on_data_loss={on_data_loss!r} must be "stop" or "skip"')
+    check_choice(on_data_loss, "on_data_loss", OnDataLoss)
     if group is not None and not (isinstance(group, str) and group):
         raise PipelineError(f"group={group!r} must be text that is not empty")
     reader = KafkaReader(name=name)

@@ -3,11 +3,12 @@
 import copy
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 from sp.errors import PipelineError
 from sp.operators import logins
 from sp.operators.first_contact import FirstContact
+from sp.operators.options import check_choice
 from sp.secrecy import hidden
 from sp.units import Duration, seconds
 
@@ -54,8 +55,7 @@ class Settings:
         client: Library | None,
         connection: str | None = None,
     ) -> None:
-        if client not in (None, *get_args(Library)):
-            raise PipelineError(f'client={client!r} must be "confluent-kafka" or "kafka-python"')
+        check_choice(client, "client", Literal[Library, None])
         self.client = client
         self.options, self._connection = _allowed(options or {}), connection
         own = {"brokers": brokers} | {o: True for o in self.options if _SECURITY.search(o)}

@@ -8,7 +8,9 @@ from typing import Any
 from sp.context import ReaderContext
 from sp.errors import DataError, PipelineError
 from sp.operators.kdb.link import Process, checked_name
-from sp.operators.kdb.subscription import Subscription
+from sp.operators.kdb.log import Place
+from sp.operators.kdb.subscription import Subscription, Update, Wanted
+from sp.operators.options import OnDataLoss, check_choice
 from sp.protocols import Batch, Reader, Rejection
 from sp.qipc import wire
 from sp.qipc.incoming import to_python
@@ -25,12 +27,9 @@ class TickerplantReader(Reader):
     journaled = True
     outputs = ("rejected",)
 
-    def __init__(
-        self, process: Process, table: str, syms: Sequence[str] | None, name: str | None
-    ) -> None:
+    def __init__(self, process: Process, wanted: Wanted, name: str | None) -> None:
         super().__init__(name=name)
-        self.process, self.syms = process, syms
-        self.subject = checked_name(table, "from_tickerplant's table")
+        self.process, self.wanted, self.subject = process, wanted, wanted.table
 
     def open(self, ctx: ReaderContext) -> None:
         super().open(ctx)
@@ -42,8 +41,10 @@ class TickerplantReader(Reader):
         return [self.subject]
 
     def assign(self, partition: str, position: Any) -> None:
-        self._rows: int = position or 0
-        self._subscription = Subscription(self.process, self.subject, self.syms, self.ctx)
+        rows, place = position or (0, None)
+        self._rows: int = rows
+        last = position and Update(None, place and Place(*place))
+        self._subscription = Subscription(self.process, self.wanted, last, self.ctx)
 
     def read(self) -> Batch | None:
         assert self._subscription
@@ -73,29 +74,38 @@ class TickerplantReader(Reader):
 
     def _convert(self, subscription: Subscription) -> None:
         """Updates that waited together become one batch, and share its sync of the journal."""
-        for columns, run in groupby(subscription.take(), lambda u: isinstance(u, K) and layout(u)):
-            alike: list[Any] = list(run)
-            self._ready += self._batches(alike) if columns else [self._rejected(alike)]
+        for columns, run in groupby(subscription.take(), _columns):
+            alike = list(run)
+            self._ready += self._batches(alike) if columns else [self._without_rows(alike)]
 
-    def _batches(self, tables: list[K]) -> Iterator[Batch]:
-        whole = concat(tables)
+    def _batches(self, updates: list[Any]) -> Iterator[Batch]:
+        whole, place = concat([update.content for update in updates]), updates[-1].place
         try:
             data = to_python(whole, _RECORD_BYTES)
         except DataError as error:
-            if len(tables) == 1:
-                yield self._rejected([Rejection(str(error), wire.serialise(whole), self._rows)])
+            if len(updates) == 1:
+                rejection = Rejection(str(error), wire.serialise(whole), self._rows)
+                yield self._without_rows([Update(rejection, place)])
             else:
-                yield from self._batches(tables[: len(tables) // 2])
-                yield from self._batches(tables[len(tables) // 2 :])
+                yield from self._batches(updates[: len(updates) // 2])
+                yield from self._batches(updates[len(updates) // 2 :])
             return
         offsets = range(self._rows, self._rows + length(whole))
         self._rows = offsets.stop
         if offsets:
             where = {"offset": offsets.start, "offsets": offsets}
-            yield Batch(self.subject, data, self._rows, where)
+            yield Batch(self.subject, data, self._position(place), where)
 
-    def _rejected(self, rejections: list[Rejection]) -> Batch:
-        return Batch(self.subject, None, self._rows, rejections=rejections)
+    def _without_rows(self, updates: list[Update]) -> Batch:
+        rejections = [content for content, _ in updates if isinstance(content, Rejection)]
+        return Batch(self.subject, None, self._position(updates[-1].place), rejections=rejections)
+
+    def _position(self, place: Place | None) -> Any:
+        return self._rows, place and tuple(place)
+
+
+def _columns(update: Update) -> Any:
+    return isinstance(update.content, K) and layout(update.content)
 
 
 def from_tickerplant(
@@ -104,17 +114,20 @@ def from_tickerplant(
     *,
     connection: str | None = None,
     syms: str | Sequence[str] | None = None,
+    on_data_loss: OnDataLoss = "stop",
     timeout: Duration = "30s",
     name: str | None = None,
 ) -> TickerplantReader:
     """Subscribe to a table with `.u.sub`, for all symbols or only `syms`, and read it as tables.
 
-    What has been read is journaled. A tickerplant does not send again what it published while there
-    was no subscription. `handle` is `":host:port"` or `":host:port:user:password"`, unless
-    there is a `connection`.
+    What has been read is journaled. What is published while there is no subscription comes from
+    the tickerplant's log; if it cannot, the run stops, unless `on_data_loss="skip"`. `handle` is
+    `":host:port"` or `":host:port:user:password"`, unless there is a `connection`.
     """
     if syms is not None:
         syms = [syms] if isinstance(syms, str) else list(syms)
         if not (syms and all(isinstance(sym, str) and "\0" not in sym for sym in syms)):
             raise PipelineError(f"syms={syms!r} must be one symbol or more, or None for all")
-    return TickerplantReader(Process(handle, timeout, connection), table, syms, name)
+    check_choice(on_data_loss, "on_data_loss", OnDataLoss)
+    wanted = Wanted(checked_name(table, "from_tickerplant's table"), syms, on_data_loss == "skip")
+    return TickerplantReader(Process(handle, timeout, connection), wanted, name)

@@ -5,7 +5,7 @@ import io
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, Literal, cast, get_args
+from typing import Any, Literal, cast
 
 import polars as pl
 
@@ -22,6 +22,7 @@ from sp.operators.files.paths import Path
 from sp.operators.files.rolling import Rolling
 from sp.operators.files.target import Target
 from sp.operators.files.writer import FileWriter
+from sp.operators.options import check_choice
 from sp.operators.parquet import staging
 from sp.operators.parquet.outputs import OneFile, ParquetParts
 from sp.operators.parquet.types import widened, with_fields
@@ -222,8 +223,7 @@ def to_parquet(
     >>> sp.read.from_parquet("out.parquet").fetch().rows()
     [(1.0, None), (1.5, '007')]
     """
-    if compression not in get_args(Compression):
-        raise PipelineError(f"compression={compression!r} must be one of {get_args(Compression)}")
+    check_choice(compression, "compression", Compression)
     if (shown := public_url(str(path))).lower().endswith((".gz", ".zst")):
         raise PipelineError(f"{shown}: Parquet is compressed inside; use compression= instead")
     outlet = Outlet(path, storage_options, connection, connect_timeout)

@@ -64,6 +64,14 @@ def decode(header: Header, body: bytes, limit: int = MAX_MESSAGE, depth: int = M
     return value
 
 
+def first_value(raw: bytes, at: int) -> tuple[K, int] | None:
+    """Of little-endian values in a row, one and where it ends. `None` if the bytes end first."""
+    try:
+        return _parse(raw, at, True, MAX_DEPTH)
+    except IndexError:
+        return None
+
+
 def too_large(size: int, limit: int) -> DataError:
     return DataError(f"a message of {size:,} bytes is over the limit of {limit:,}")
 

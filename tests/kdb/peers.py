@@ -140,6 +140,8 @@ class Process(aiokdb.server.ServerContext):
         self.subscribers.clear()
 
     async def on_sync_request(self, command, writer):
+        if command.t == aiokdb.TypeEnum.KC:
+            raise Exception(command.aS())
         call = [k(aiokdb.b9(part)[8:]) for part in command.kK()]
         head = call[0].py()
         if head in (b"{0#get x}", ".u.sub"):
@@ -159,3 +161,65 @@ class Process(aiokdb.server.ServerContext):
     def send_bytes(self, body, compressed=False):
         for writer, _ in self.subscribers:
             self._loop.call_soon_threadsafe(writer.writer.write, message(body, 0, compressed))
+
+
+class Tickerplant(Process):
+    """It logs as kdb+tick does. Updates are of a row each, and are published by `flush`."""
+
+    def __init__(self):
+        super().__init__(quote=table(sym=symbols(), size=vector(7, "q")))
+        self.logs, self._unsent = {}, []
+        #: Called between the answers to `.u.sub` and to the question of how far the log has come.
+        self.on_subscribing = lambda: None
+        self.begin_day("2027.01.01")
+
+    def begin_day(self, day):
+        self.log, self.published = f":./sym{day}", 0
+        self.logs[self.log] = bytearray(b"\xff\x01\0\0\0\0\0\0")
+        self._to_all(lambda _: [".u.end", 1])
+
+    def update(self, *rows, flush=True):
+        for sym, size in rows:
+            for name, row in ("trade", [1.5]), ("quote", [sym, size]):
+                self.logs[self.log] += raw(["upd", name, row])
+            self._unsent.append((sym, size))
+        if flush:
+            self.flush()
+
+    def flush(self):
+        rows, self._unsent = self._unsent, []
+        self.published += 2 * len(rows)
+
+        def update(syms):
+            if not (mine := [row for row in rows if not syms or row[0] in syms]):
+                return None
+            names, sizes = zip(*mine, strict=True)
+            return ["upd", "quote", table(sym=symbols(*names), size=vector(7, "q", *sizes))]
+
+        self._to_all(update)
+
+    def _to_all(self, call_for):
+        for writer, syms in self.subscribers:
+            if (call := call_for(syms)) and not writer.writer.is_closing():
+                writer.writer.write(message(raw(call), 0))
+
+    def do(self, action, *arguments, **options):
+        """On its own thread, as one step."""
+
+        async def act():
+            action(*arguments, **options)
+
+        asyncio.run_coroutine_threadsafe(act(), self._loop).result()
+
+    async def on_sync_request(self, command, writer):
+        call = k(aiokdb.b9(command)[8:]).py()
+        if call == b".u`i`L":
+            self.on_subscribing()
+            return aiokdb.d9(message(raw([self.published, self.log])))
+        if call[0] != b"read1":
+            return await super().on_sync_request(command, writer)
+        log, offset, size = call[1]
+        if log not in self.logs:
+            raise Exception(f"{log[1:]}. OS reports: No such file or directory")
+        part = self.logs[log][offset : offset + size]
+        return aiokdb.d9(message(struct.pack("<bxI", 4, len(part)) + part))

@@ -144,10 +144,10 @@ def test_every_form_of_update_is_a_table_and_a_bad_one_a_dead_letter(process):
     assert len(run.dead_letters) == 2
 
 
-def test_it_subscribes_again_and_warns_of_the_gap(caplog):
+def test_it_subscribes_again_and_skips_the_gap_if_told_to(caplog):
     process = Process(quote=QUOTES)
     with process.up():
-        run = subscribe(process)
+        run = subscribe(process, on_data_loss="skip")
         process.send("upd", "quote", ["a", 1])
         rows_of(run, 1)
     eventually(lambda: "trying again" in caplog.text)
@@ -155,14 +155,14 @@ def test_it_subscribes_again_and_warns_of_the_gap(caplog):
         eventually(lambda: process.subscribers)
         process.send("upd", "quote", ["a", 2])
         assert rows_of(run, 2).equals(pl.DataFrame({"sym": ["a", "a"], "size": [1, 2]}))
-        assert "are missed" in caplog.text
+        assert "carrying on from now" in caplog.text
         run.stop()
         eventually(lambda: "sp-tickerplant" not in [t.name for t in threading.enumerate()])
 
 
 def test_updates_and_unsent_output_survive_kill_9(process):
     app = script("""
-        quotes = sp.read.from_tickerplant(sys.argv[1], "quote")
+        quotes = sp.read.from_tickerplant(sys.argv[1], "quote", on_data_loss="skip")
         seen = sp.each(lambda row: print(row["size"], flush=True) or row)
         sp.run(quotes | seen | sp.write.to_process(sys.argv[1], "quote", "table"),
                checkpoint_interval=sys.argv[2])
