@@ -33,14 +33,6 @@ def sync_folder(path: str | os.PathLike[str]) -> None:
         os.close(descriptor)
 
 
-def mount_point(path: str) -> str:
-    """Of the file system that a path without links is on, or would be made on."""
-    path = os.path.abspath(path)
-    while not os.path.ismount(path):
-        path = os.path.dirname(path)
-    return path
-
-
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that only its owner can read, and that takes the place of `path` once it is whole."""

@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from sp.disk import if_supported, sync_file, sync_folder
+from sp.errors import ConnectorError
+from sp.mounts import missing_share
 from sp.operators.files.fingerprint import Mark, Trail, starts_with
 from sp.operators.files.paths import is_gzip, open_content
 from sp.operators.files.volume import Volume
@@ -41,6 +43,8 @@ class Target:
 
     def reach(self) -> None:
         """Find out what is there. It may raise `Unavailable`."""
+        if why := missing_share(self.path):
+            raise ConnectorError(f"cannot write {self.name}: {why}")
 
     def is_folder(self) -> bool:
         return os.path.isdir(self.path) or self.name.endswith(os.sep)

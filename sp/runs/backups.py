@@ -5,6 +5,7 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 
+from sp import mounts
 from sp.engine.options import Options
 from sp.errors import CheckpointError, PipelineError
 from sp.storage.kept import fetching
@@ -44,10 +45,5 @@ def resume(options: Options, on_failure: ExitStack) -> Keeper:
 
 def _refuse_bare_mount_point(backup: Path, folder: Path) -> None:
     """Nothing else tells a share that is not mounted from a place that has had no backup yet."""
-    place = backup if backup.exists() else backup.parent
-    is_empty = place.is_dir() and not any(place.iterdir())
-    if is_empty and not (place.is_mount() or folder.is_relative_to(place)):
-        raise CheckpointError(
-            f"there is no backup at {backup}, and {place} is empty, as a mount point is while "
-            f"nothing is mounted. Mount it or, to begin a backup there, run: touch {place}/.keep"
-        )
+    if (place := mounts.empty_place(backup)) and not folder.is_relative_to(place):
+        raise CheckpointError(f"there is no backup at {backup}, and {mounts.advice(place)}")

@@ -18,6 +18,7 @@ from sp.engine.options import OnError, Options, Test
 from sp.engine.pushdown import push_down
 from sp.engine.threads import refuse_inside_step
 from sp.errors import CheckpointError, PipelineError, RunError
+from sp.mounts import missing_share
 from sp.params import describing
 from sp.pipeline import Chainable
 from sp.runs import history, origin, registry, workers
@@ -232,7 +233,9 @@ def _settle_options(
         if not os.fspath(checkpoint):
             raise PipelineError("checkpoint='' names no folder; use False to keep nothing")
         refuse_url(checkpoint)
-        return Path(checkpoint).expanduser().resolve()
+        if why := missing_share(folder := Path(checkpoint).expanduser().resolve()):
+            raise CheckpointError(f"there is no checkpoint at {folder}, and {why}")
+        return folder
 
     given = origin.current.adjust(launcher.adjust({**given, "name": name}, folder_of), folder_of)
     on_error = given.get("on_error")

@@ -157,7 +157,7 @@ def test_schemas_and_long_names(db):
         ({"table": "new"}, {"a": 1, "A": 1}, "differ only in case"),
         ({"mode": "upsert", "key": "n"}, {"n": 1}, "needs a primary key or a unique index"),
         ({"mode": "upsert", "table": "new"}, {"n": 1}, "needs key="),
-        ({"mode": "merge"}, {}, '"append", "replace" or "upsert"'),
+        ({"mode": "merge"}, {}, "'append', 'replace', 'upsert'"),
         ({"table": "a.b.c"}, {}, "goes in double quotes"),
     ],
 )

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import sp
+from sp import mounts
 from sp.operators.files.walking import walk
 from tests.files.following import Following
 from tests.files.support import append
@@ -108,3 +109,52 @@ def test_files_with_one_inode_number_are_not_passed_over(monkeypatch):
     reader = sp.read.from_file("share/*.log", follow=True)
     with pytest.raises(sp.ConnectorError, match="two files with one inode number"):
         sp.run(reader | sp.write.to_variable("out")).wait()
+
+
+@pytest.fixture(params=["declared", "customary"])
+def bare_mount_point(request, monkeypatch):
+    (point := Path("mnt/my share").resolve()).mkdir(parents=True)
+    if request.param == "customary":
+        monkeypatch.setattr(mounts, "CUSTOMARY", [point.parent])
+    else:
+        escaped = str(point).replace(" ", r"\040")
+        Path("fstab").write_text(f"# /not /this\nserver:/data\t{escaped} nfs defaults 0 0\n")
+        monkeypatch.setattr(mounts, "FSTAB", Path("fstab").resolve())
+    return point
+
+
+@pytest.mark.parametrize("inside", ["", "jobs/state"])
+def test_no_checkpoint_folder_is_begun_on_a_missing_share(bare_mount_point, inside, monkeypatch):
+    def run():
+        pipeline = sp.read.from_iterable([1]) | sp.write.to_variable("out")
+        return sp.run(pipeline, checkpoint=bare_mount_point / inside).variables["out"]
+
+    with pytest.raises(sp.CheckpointError, match="my share is empty, as a mount point is"):
+        run()
+    assert not os.listdir(bare_mount_point)
+    monkeypatch.setattr(os.path, "ismount", lambda path: str(path) in ("/", str(bare_mount_point)))
+    (bare_mount_point / inside).mkdir(parents=True, exist_ok=True)
+    assert run() == [1]
+
+
+@pytest.mark.parametrize("kind", ["json", "parquet", "excel"])
+def test_nothing_is_written_to_a_missing_share(bare_mount_point, kind):
+    path = bare_mount_point / f"day/out.{kind.replace('excel', 'xlsx')}"
+    pipeline = sp.read.from_iterable([{"n": 1}]) | getattr(sp.write, f"to_{kind}")(path)
+    with pytest.raises(sp.ConnectorError, match="my share is empty"):
+        sp.run(pipeline)
+    assert not os.listdir(bare_mount_point)
+    (bare_mount_point / ".keep").touch()
+    sp.run(pipeline)
+    assert path.exists()
+
+
+def test_a_follower_that_starts_before_its_share_forgets_nothing(clock, bare_mount_point):
+    (bare_mount_point / "a.log").write_text("A\n")
+    following = follow(clock, f"{bare_mount_point}/*.log")
+    assert following.after() == ["A"]
+    following.unseen(lambda: bare_mount_point.rename("server"), bare_mount_point.mkdir, down=True)
+    assert following.after(70) == []
+    append("server/a.log", "B\n")
+    following.unseen(lambda: shutil.copytree("server", bare_mount_point, dirs_exist_ok=True))
+    assert following.after(70) == ["B"]

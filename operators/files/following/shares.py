@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from sp.disk import mount_point
 from sp.errors import ConnectorError, Unavailable
+from sp.mounts import missing_share, mount_point
 from sp.operators.files.fingerprint import Trail, starts_with
 from sp.operators.files.walking import status_of
 
@@ -47,6 +47,8 @@ class Mounts:
         for point in self._points:
             if not os.path.ismount(point):
                 raise Lost(f"{point} is no longer mounted")
+        if not self._points and (why := next(filter(None, map(missing_share, self._folders)), "")):
+            raise Lost(why)
         self._points.update(map(mount_point, self._folders))
 
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from sp.disk import mount_point, sync_file, sync_folder
+from sp.disk import sync_file, sync_folder
 from sp.errors import ConnectorError, Unavailable
+from sp.mounts import mount_point
 from sp.stores.store import Entry, Store
 from sp.stores.uploads.base import ByRenaming, Source
 from sp.stores.url import Url
