@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from random import Random
@@ -58,6 +60,7 @@ def _check(
     """The right records if undamaged, and always the same in pieces as whole."""
     is_whole = rng.random() < 0.15
     Path("input").write_bytes(content if is_whole else damaged(rng, content))
+    os.utime("input", (0, 0))  # A reader waits for a new file that seems unfinished.
     outcomes: list[Any] = []
     for size in (None, rng.choice([1, 2, 7, 50, 300]) + Path("input").stat().st_size // 40):
         try:
@@ -65,7 +68,8 @@ def _check(
         except sp.Error as error:
             assert not is_whole, f"valid input is refused: {error}"
             outcomes.append(None)
-    assert repr(outcomes[0]) == repr(outcomes[1]), f"pieces change the result: {outcomes!r:.900}"
+    whole, in_pieces = (re.sub(r"Ext object at \w+", "", repr(each)) for each in outcomes)
+    assert whole == in_pieces, f"pieces change the result: {outcomes!r:.900}"
     assert not is_whole or repr(outcomes[0]) == repr((records, False)), (outcomes[0], records)
     return outcomes[0] and outcomes[0][0]
 
