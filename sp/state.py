@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from sp import portable
 from sp.engine import threads
+from sp.engine.hooks import AFTER_LAST_COMMIT
 from sp.engine.op import Op
 from sp.engine.outside_state import change_state
 from sp.engine.threads import awaited_by
@@ -89,7 +90,7 @@ def set(op: OpOrName, md: Md, data: T, *, pickle: Pickle | bool = _PORTABLE) -> 
                 return data
         except TypeError:
             pass
-    found, inside = find_step(_in_scenario(op, md), key)
+    found, inside = _to_change(op, md, key)
     slots, pickled = found.node.own_state(), bool(_member(Pickle, pickle))
     if inside:
         slots.set(key, data, pickled)
@@ -101,12 +102,19 @@ def set(op: OpOrName, md: Md, data: T, *, pickle: Pickle | bool = _PORTABLE) -> 
 def delete(op: OpOrName, md: Md = None) -> None:
     """Remove the slot, so that its next use starts from `state=`."""
     key = key_in(md)
-    found, inside = find_step(_in_scenario(op, md), key)
+    found, inside = _to_change(op, md, key)
     slots = found.node.own_state()
     if inside:
         slots.delete(key)
     else:
         change_state(found.engine, found.node, key, None)
+
+
+def _to_change(op: OpOrName, md: Md, key: Hashable) -> tuple[Op, bool]:
+    found, inside = find_step(_in_scenario(op, md), key)
+    if (hook := found.engine.hooks.present) in AFTER_LAST_COMMIT:
+        raise StateError(f"{hook} cannot change state, as no commit follows; use on_checkpoint")
+    return found, inside
 
 
 def _in_scenario(op: OpOrName, md: Md) -> OpOrName:

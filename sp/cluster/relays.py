@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from typing import Any, NamedTuple
+from typing import Any
 
 from sp.cluster import parcels
 from sp.context import Metadata, without_offsets
@@ -11,6 +11,8 @@ from sp.engine.node import Node
 from sp.engine.whereabouts import node_at
 from sp.errors import RunError
 from sp.tracebacks import OnWorker, of_users_code
+
+_OF_ANY_RECORD = {*vars(logging.LogRecord("", 0, "", 0, "", (), None)), "message", "asctime"}
 
 
 class Relay:
@@ -50,30 +52,56 @@ class Failure:
         self._trace = of_users_code(error)
         self._notes = list(getattr(error, "__notes__", ()))
         self._summary = f"{type(error).__name__}: {error}"
+        _, *parts = _builtin_base(type(error)).__reduce__(error)
         try:
-            self._packed = parcels.pack((type(error), error.args, vars(error)))
+            self._packed = parcels.pack((type(error), *parts))
         except Exception:
             self._packed = b""
-        self._error: BaseException | None = error if isinstance(error, OSError) else None
 
     def error(self) -> BaseException:
-        """Not by its `__init__`, whose parameters may differ from its `args`."""
+        """Not by its own `__init__`, whose parameters may differ from its `args`."""
         try:
-            kind, arguments, attributes = parcels.unpack(self._packed)
-            error: BaseException = self._error or kind.__new__(kind, *arguments)
-            vars(error).update(attributes)
+            kind, arguments, *state = parcels.unpack(self._packed)
+            error: BaseException = kind.__new__(kind, *arguments)
+            _builtin_base(kind).__init__(error, *arguments)
+            error.__setstate__(state[0] if state else None)
         except Exception:
             error = RunError(self._summary)
         error.__notes__, error.__cause__ = self._notes, OnWorker(f"\n{self._trace}")
         return error
 
 
-class Line(NamedTuple):
-    logger: str
-    level: int
-    text: str
-    #: The node that the worker was in.
-    node: str | None
+def _builtin_base(kind: type) -> Any:
+    """It knows the fields that are in neither `args` nor `vars`, such as a file's name."""
+    return next(base for base in kind.__mro__ if base.__module__ == "builtins")
+
+
+class Line:
+    """A log record on its way to the driver's handlers."""
+
+    def __init__(self, record: logging.LogRecord, node: str | None) -> None:
+        #: The node that the worker was in.
+        self.node = node
+        self._text = record.getMessage()
+        self._origin = record.name, record.levelno, record.pathname, record.lineno
+        self._function, self._stack = record.funcName, record.stack_info
+        error = record.exc_info[1] if record.exc_info else None
+        self._failure = None if error is None else Failure(error)
+        extra = {name: value for name, value in vars(record).items() if name not in _OF_ANY_RECORD}
+        self._extra = extra and parcels.pack({name: _or_repr(extra[name]) for name in extra})
+
+    def log(self, member: int) -> None:
+        logger = logging.getLogger(self._origin[0])
+        if not logger.isEnabledFor(self._origin[1]):
+            return
+        error = self._failure.error() if self._failure else None
+        caught = None if error is None else (type(error), error, None)
+        message = "worker %d: %s", (member, self._text)
+        record = logger.makeRecord(
+            *self._origin, *message, caught, self._function, None, self._stack
+        )
+        vars(record).update(parcels.unpack(self._extra) if self._extra else {})
+        logger.handle(record)
 
 
 def log_levels() -> dict[str, int]:
@@ -98,11 +126,9 @@ class Journalist(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         node = node_at(sys._getframe())
         try:
-            text = self.format(record)
+            self._lines.append(Line(record, node.name if node else None))
         except Exception:  # As with any handler, a bad format must not fail the row.
             self.handleError(record)
-        else:
-            self._lines.append(Line(record.name, record.levelno, text, node.name if node else None))
 
     def take(self) -> list[Line]:
         with self.lock:  # type: ignore[union-attr]
@@ -110,9 +136,14 @@ class Journalist(logging.Handler):
         return lines
 
 
-def _sendable(data: Any) -> Any:
+def _sendable(batch: Any) -> Any:
+    sent = _or_repr(batch)
+    return batch if sent is batch else [sent]
+
+
+def _or_repr(value: Any) -> Any:
     try:
-        parcels.pack(data)
+        parcels.pack(value)
     except Exception:
-        return [repr(data)]
-    return data
+        return repr(value)
+    return value

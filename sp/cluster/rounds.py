@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Collection
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from sp.clock import ALWAYS, NEVER
@@ -145,11 +143,10 @@ class Rounds:
         return [answer.value for answer in answers]
 
     def _log(self, member: int, line: Line) -> None:
-        log = partial(logging.getLogger(line.logger).log, line.level, "worker %d: %s", member)
         if node := self._driver.nodes.get(line.node or ""):
-            node.perform(log, line.text)  # The console finds a line's node on the stack.
+            node.perform(line.log, member)  # The console finds a line's node on the stack.
         else:
-            log(line.text)
+            line.log(member)
 
     def _fail(self, failure: Any, told: bytes | None) -> None:
         error, driver = failure.error(), self._driver

@@ -2,12 +2,14 @@
 
 import functools
 import io
+import marshal
 import pickle
 import sys
 import typing
 import uuid
 import weakref
 from contextlib import suppress
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -44,6 +46,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if options := _CODEC_OPTIONS.get(type(value)):
             return _codec, (type(value), {name: getattr(value, name) for name in options})
+        if type(value) is CodeType:  # cloudpickle would drop the file's name from tracebacks.
+            return marshal.loads, (marshal.dumps(value),)
         if type(value) is _Cached and _is_of_script(value):
             return _cached, (value.__wrapped__, value.cache_parameters())
         reduced = super().reducer_override(value)

@@ -19,6 +19,7 @@ log = logging.getLogger("sp")
 registered: dict[str, Callable[..., Any]] = {}
 #: These take it that output is kept, and may act on that, as by deleting the input.
 OF_COMMITS = ("on_checkpoint", "on_post_checkpoint", "on_finish")
+AFTER_LAST_COMMIT = ("on_finish", "on_teardown")
 
 
 class Hooks:

@@ -1,6 +1,7 @@
 """Hooks run on the driver, and see a run with workers as they see one without."""
 
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
@@ -153,6 +154,16 @@ def test_on_error_reads_state_when_the_run_fails(workers):
     with pytest.raises(ZeroDivisionError):
         output(counter(name="count") | failing, WORDS, workers=workers)
     assert seen == [4]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("hook", ["on_finish", "on_teardown"])
+@pytest.mark.parametrize("change", [partial(sp.state.set, data=1), sp.state.delete])
+def test_a_change_that_no_commit_would_save_is_refused(change, hook, workers):
+    getattr(sp, hook)(lambda: change("count", {"key": "o"}))
+    with pytest.raises(sp.StateError, match=f"{hook} cannot change state"):
+        output(counter(name="count"), WORDS, workers=workers, **DURABLE)
+    assert slot("count", "o") == 4
 
 
 def test_on_finish_reads_state_without_a_download(monkeypatch):

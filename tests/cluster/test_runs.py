@@ -129,6 +129,37 @@ def test_an_exception_on_a_worker_is_raised_as_itself_with_its_place():
     assert heard == [(404, "check", ["z"])]
 
 
+class Refused(OSError):
+    def __init__(self, *, path):
+        super().__init__(13, "refused", path)
+
+
+def refuse_path():
+    raise Refused(path="a.txt")
+
+
+@pytest.mark.parametrize(
+    ("fail", "field", "value"),
+    [
+        (lambda: b"a\xff".decode(), "start", 1),
+        (lambda: "é".encode("ascii"), "encoding", "ascii"),
+        (lambda: compile("\n(", "text", "exec"), "lineno", 2),
+        (lambda: __import__("not_there"), "name", "not_there"),
+        (lambda: Path("missing").read_text(), "filename", "missing"),
+        (lambda: json.loads("[1,"), "pos", 3),
+        (refuse_path, "filename", "a.txt"),
+    ],
+)
+def test_an_exception_from_a_worker_has_its_fields_and_its_file(fail, field, value):
+    with pytest.raises(Exception) as here:
+        fail()
+    with pytest.raises(here.type) as raised:
+        output(sp.each(lambda _: fail()), WORDS, workers=2)
+    assert (getattr(raised.value, field), str(raised.value)) == (value, str(here.value))
+    assert f'"{__file__}"' in str(raised.value.__cause__)
+    assert "dynamic-code" not in str(raised.value.__cause__)
+
+
 def test_published_input_that_stops_the_run_does_not_stop_the_next_start():
     run = served(sp.each(refuse_z), workers=2, on_error="stop", **DURABLE)
     with pytest.raises(Unusual):
