@@ -1,7 +1,6 @@
 """Which member has a key. Each worker has some of the key groups, and the driver has none."""
 
-from collections import deque
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from zlib import crc32
 
 from sp import portable
@@ -41,14 +40,15 @@ class Homes(dict[Hashable, int]):
         """For each member, the places of its keys."""
         places: list[list[int]] = [[] for _ in range(self._members)]
         try:
-            lists = list(map(places.__getitem__, self._of_all(found)))
+            homes = self._of_all(found)
         except TypeError:
-            lists = [places[self.of(key)] for key in found]
-        deque(map(list.append, lists, range(len(lists))), maxlen=0)
+            homes = list(map(self.of, found))
+        for place, home in enumerate(homes):
+            places[home].append(place)
         return {member: own for member, own in enumerate(places) if own}
 
-    def _of_all(self, found: Sequence[Hashable]) -> Iterable[int]:
+    def _of_all(self, found: Sequence[Hashable]) -> list[int]:
         if len(self) < _MOST_REMEMBERED or not keys.PLAIN.issuperset(map(type, found)):
-            return map(self.__getitem__, found)
+            return list(map(self.__getitem__, found))
         of_group, size = self.of_group, keys.KEY_GROUPS
         return [of_group[each % size] for each in map(crc32, portable.pack_all(found))]

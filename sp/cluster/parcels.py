@@ -2,7 +2,8 @@
 
 import pickle
 from collections.abc import Hashable, Iterator
-from itertools import starmap
+from functools import reduce
+from operator import iadd
 from typing import Any, Protocol
 
 from msgspec.structs import astuple
@@ -22,7 +23,8 @@ _ROWS_IN_A_PARCEL = 50_000
 _LEAST_STORED = 32 << 10
 #: So many rows are packed at once and unpacked last thing, while the processor's cache has them.
 _LEAST_PACKED_ALONE = 200
-_PLAIN, _BY_VALUE = b"p", b"v"
+#: Follows a pickle, whose own last byte is a full stop.
+_BY_VALUE = b"v"
 
 
 class Depot(Protocol):
@@ -85,13 +87,13 @@ def opened(parcels: list[Any], depot: Depot) -> Iterator[Item]:
 
 def pack(value: Any) -> bytes:
     try:
-        return pickle.dumps(value, 5) + _PLAIN
+        return pickle.dumps(value, 5)
     except Exception:
         return travel.dumps(value) + _BY_VALUE
 
 
 def unpack(packed: bytes) -> Any:
-    return pickle.loads(packed) if packed.endswith(_PLAIN) else travel.loads(packed)
+    return travel.loads(packed) if packed.endswith(_BY_VALUE) else pickle.loads(packed)
 
 
 def _pack_items(items: list[Item | bytes]) -> bytes:
@@ -111,24 +113,24 @@ def _pack_items(items: list[Item | bytes]) -> bytes:
 
 
 class _Structs:
-    """Pickled as tuples, which takes half the time."""
+    """Pickled as one list of all fields. A tuple for each row would keep the collector busy."""
 
     def __init__(self, rows: list[Any]) -> None:
         self._rows = rows
 
     def __reduce__(self) -> Any:
-        return _from_tuples, (type(self._rows[0]), list(map(astuple, self._rows)))
+        return _from_fields, (type(self._rows[0]), reduce(iadd, map(astuple, self._rows), []))
 
 
-def _from_tuples(kind: type, tuples: list[Any]) -> list[Any]:
-    return list(starmap(kind, tuples))
+def _from_fields(kind: Any, fields: list[Any]) -> list[Any]:
+    return list(map(kind, *[iter(fields)] * len(kind.__struct_fields__)))
 
 
 def compact(data: Any) -> Any:
     """For a batch that is sure to be packed: what unpacks to an equal one most quickly."""
     if type(data) is not list or not data or not is_struct(kind := type(data[0])):
         return data
-    is_plain = kind.__match_args__ == kind.__struct_fields__ and not (
+    is_plain = kind.__match_args__ == kind.__struct_fields__ != () and not (
         hasattr(kind, "__post_init__") or hasattr(data[0], "__dict__")
     )
     return _Structs(data) if is_plain and len(kinds_of(data)) == 1 else data

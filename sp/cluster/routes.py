@@ -268,4 +268,4 @@ def _of_part(md: Metadata, places: Sequence[int], whole: Any) -> Metadata:
     size, offsets = batches.count(whole), md.get("offsets")
     if offsets is None or len(offsets) != size or len(places) == size:
         return dict(md)
-    return {**md, "offsets": list(map(offsets.__getitem__, places))}
+    return {**md, "offsets": [offsets[place] for place in places]}
