@@ -18,9 +18,11 @@ from sp.portable.classes import is_struct
 EVERYONE = -1
 #: What it is for, and the thing itself.
 Item = tuple[Hashable, Any]
-_ROWS_IN_A_PARCEL = 50_000
-#: A smaller parcel goes inside the call, which is quicker than the object store.
-_LEAST_STORED = 32 << 10
+#: The most that waits in an outbox: rows that are not yet packed, and bytes of those that are.
+_MOST_LOOSE_ROWS, _MOST_OPEN_BYTES = 50_000, 4 << 20
+#: A smaller parcel goes with the driver's calls, which is quicker than the object store. The
+#: second is for one that goes with only one call, and is the last, so that they cannot pile up.
+_LEAST_STORED, _LEAST_STORED_AT_THE_END = 32 << 10, 4 << 20
 #: So many rows are packed at once and unpacked last thing, while the processor's cache has them.
 _LEAST_PACKED_ALONE = 200
 #: Follows a pickle, whose own last byte is a full stop.
@@ -41,7 +43,7 @@ class Outbox:
         self._parcels: dict[int, list[Any]] = {}
         self._open: dict[int, list[Item | bytes]] = {}
         #: In this round, and of those, the ones that are not yet packed.
-        self.rows = self._loose_rows = 0
+        self.rows = self._loose_rows = self._open_bytes = 0
 
     def __bool__(self) -> bool:
         return bool(self._open or self._parcels)
@@ -54,26 +56,29 @@ class Outbox:
         entry: Item | bytes = channel, item
         if rows >= _LEAST_PACKED_ALONE and self.will_pack(to, rows):
             entry = _pack_items([entry])
+            self._open_bytes += len(entry)
+        else:
+            self._loose_rows += rows
         self._open.setdefault(to, []).append(entry)
         self.rows += rows
-        self._loose_rows += rows
-        if self._loose_rows >= _ROWS_IN_A_PARCEL:
-            self._seal()
+        if self._loose_rows >= _MOST_LOOSE_ROWS or self._open_bytes >= _MOST_OPEN_BYTES:
+            self._seal(is_last=False)
 
     def take(self) -> dict[int, list[Any]]:
         """The parcels for each member. The last of its own is not packed at all."""
         own = self._open.pop(self._member, None)
-        self._seal()
+        self._seal(is_last=True)
         parcels, self._parcels, self.rows = self._parcels, {}, 0
         if own:
             parcels.setdefault(self._member, []).append(own)
         return parcels
 
-    def _seal(self) -> None:
-        unsealed, self._open, self._loose_rows = self._open, {}, 0
+    def _seal(self, is_last: bool) -> None:
+        unsealed, self._open, self._loose_rows, self._open_bytes = self._open, {}, 0, 0
         for to, items in unsealed.items():
             packed = _pack_items(items)
-            parcel = packed if len(packed) < _LEAST_STORED else self._depot.put(packed)
+            least = _LEAST_STORED_AT_THE_END if is_last and to != EVERYONE else _LEAST_STORED
+            parcel = packed if len(packed) < least else self._depot.put(packed)
             self._parcels.setdefault(to, []).append(parcel)
 
 

@@ -188,7 +188,8 @@ TABLES = """
     count = sp.scan(lambda n, _: (n + 1, None), key=str, state=0, name="count")
     pipeline = sp.read.from_callback("in") | count | sp.write.to_variable("out")
     with sp.run(pipeline, checkpoint="state", workers=2, ray=os.environ["CLUSTER"]) as run:
-        run.publish("in", [random.randbytes(400).hex() for _ in range(4000)])
+        # So much goes through the object store.
+        run.publish("in", [random.randbytes(400).hex() for _ in range(12_000)])
         run.checkpoint()
         before = objects()
         run.publish("in", "a")
