@@ -18,7 +18,7 @@ _OF_ANY_RECORD = {*vars(logging.LogRecord("", 0, "", 0, "", (), None)), "message
 class Relay:
     """Takes the place of both the hooks and the store of dead letters."""
 
-    marker = None
+    marker = present = None
 
     def __init__(self, wants_errors: bool) -> None:
         self._wants_errors = wants_errors

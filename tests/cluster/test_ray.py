@@ -188,8 +188,7 @@ TABLES = """
     count = sp.scan(lambda n, _: (n + 1, None), key=str, state=0, name="count")
     pipeline = sp.read.from_callback("in") | count | sp.write.to_variable("out")
     with sp.run(pipeline, checkpoint="state", workers=2, ray=os.environ["CLUSTER"]) as run:
-        # So much goes through the object store.
-        run.publish("in", [random.randbytes(400).hex() for _ in range(12_000)])
+        run.publish("in", [random.randbytes(400).hex() for _ in range(4000)])
         run.checkpoint()
         before = objects()
         run.publish("in", "a")
@@ -197,6 +196,10 @@ TABLES = """
         added = sum(size for name, size in objects().items() if name not in before)
         assert 0 < added < 50_000 < 2_000_000 < sum(before.values())
         assert sp.state.get("count", {"key": "a"}) == 11
+
+        too_large_for_a_call = [random.randbytes(400).hex() for _ in range(12_000)]
+        run.publish("in", too_large_for_a_call)
+        assert {sp.state.get("count", {"key": key}) for key in too_large_for_a_call[::999]} == {1}
 """
 
 
