@@ -26,7 +26,7 @@ import sp
 HERE = Path(__file__).parent
 #: The heavy function gets one in so many of the rows.
 HEAVY_SHARE = 20
-ROUNDS, KEYS, SMALL_BATCH = 3, 100_000, 20
+ROUNDS, KEYS, SMALL_BATCH = 7, 100_000, 20
 
 
 class Spent(NamedTuple):
