@@ -90,14 +90,17 @@ class Partitions:
         return [*times, *(step.is_waiting for step in self._joins)] if self._joins else times
 
 
-def versions(node: Node[Operator]) -> Iterator[Hashable]:
+def versions(node: Node[Operator], is_looked_up: bool = False) -> Iterator[Hashable]:
+    """A table's being read anew does not outdate what an earlier join made with it."""
     if isinstance(node, ReaderNode):
-        yield from map(node.version, node.partition_names())
+        if not (is_looked_up and "edition" in node.entry):
+            yield from map(node.version, node.partition_names())
     elif (own := node.version()) is not None:  # type: ignore[attr-defined]
         yield own
     else:
-        for edge in node.inputs:
-            yield from versions(edge.source)
+        tables = getattr(node.operator, "loads_first", ())
+        for side, edge in enumerate(node.inputs, -1):
+            yield from versions(edge.source, is_looked_up or side in tables)
 
 
 def _sources(

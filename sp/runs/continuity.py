@@ -35,7 +35,25 @@ def carries_on(graph: list[Vertex], is_dated: bool) -> bool:
                 "once; give it a bookmark=, look it up in a left or inner join with no step before "
                 f"that keeps state, or {_SAY_SO}"
             )
+        if is_blind and _tables_after(vertex, graph) > 1:
+            raise PipelineError(
+                "this scheduled run carries on from the last, so a later join would go on using "
+                f"what was joined to the old rows of {reader!r}; join the left rows to each table "
+                f"in turn, or {_SAY_SO}"
+            )
     return wanted
+
+
+def _tables_after(reader: Vertex, graph: list[Vertex]) -> int:
+    """The most joins' tables that its rows pass through on one way."""
+    counts = {reader: 0}
+    for each in graph:
+        tables = getattr(each.operator, "loads_first", ())
+        for side, (source, _) in enumerate(each.inputs, -1):
+            if source in counts:
+                is_table = side >= 0 and side in tables and source.is_bounded
+                counts[each] = max(counts.get(each, 0), counts[source] + is_table)
+    return max(counts.values())
 
 
 def _need(vertex: Vertex, writer: Writer, is_dated: bool) -> Need:

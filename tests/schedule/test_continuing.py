@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import msgspec
@@ -250,6 +250,25 @@ def test_a_join_to_a_whole_table_passes_the_check_with_crashes():
     assert found == [2]
 
 
+def test_a_join_to_the_results_of_such_a_join_recovers_from_a_crash():
+    sql("INSERT INTO orders VALUES (1), (2), (4)")
+
+    def start():
+        left, rows = (
+            read.from_iterable([{"n": n} for n in (2, 3, 4)], batch_size=1, name=name)
+            for name in ("left", "rows")
+        )
+        joined = left | sp.table.join(read.from_database(URL, table="orders"), key="n", name="a")
+        pipeline = rows | sp.table.join(joined, key="n") | write.to_csv("out.csv")
+        sp.run(pipeline, checkpoint="state", checkpoint_interval="1ns")
+
+    for commit in range(2, 6):
+        with suppress(sp.testing.Crash), sp.testing.crash_at("decided", commit):
+            start()
+    start()
+    assert numbers() == [2, 4]
+
+
 def test_a_table_that_had_another_use_is_not_looked_up_twice_over(scheduled, caplog):
     sql("INSERT INTO orders VALUES (1), (2)")
     for day in (1, 2):
@@ -281,6 +300,7 @@ def test_a_pipeline_that_needs_it_both_ways_is_refused_until_it_says(scheduled):
         (rows | sp.table.join(whole, key="n", how="full") | log, "only once"),
         (rows | sp.table.join(whole | total(), key="n") | log, "only once"),
         (rows | sp.union(whole) | log, "only once"),
+        (rows | sp.table.join(rows | sp.table.join(whole, key="n"), key="n") | log, "in turn"),
     ]:
         with pytest.raises(sp.PipelineError, match=f"{message}.*checkpoint=True"):
             scheduled(pipeline)
