@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from sp.storage.disk import damaged, unwritable
+from sp.storage.rocks_logs import check_logs
 from sp.storage.shrinking import Shrinker
 
 #: New values by address; `None` deletes.
@@ -31,6 +32,7 @@ class RocksStore:
         """One that is not `writable` must not be in use by another process: see `Snapshot`."""
         import rocksdict
 
+        check_logs(path)
         self.path, self._rocks = path, rocksdict
         access = rocksdict.AccessType
         self._db: Any = self._open(

@@ -64,6 +64,18 @@ def test_damage_is_refused_every_time_until_a_fresh_start(damage):
     assert sp.state.get("sum") == 0
 
 
+@pytest.mark.parametrize("record", [0, 1])
+@pytest.mark.parametrize("log", ["MANIFEST-*", "*.log"])
+def test_a_record_type_that_rocksdb_would_loop_on_is_damage(log, record):
+    killed_folder()
+    content = bytearray((path := only(f"sp-state/{log}")).read_bytes())
+    start_of_record = record * (7 + int.from_bytes(content[4:6], "little"))
+    content[start_of_record + 6] = 5
+    path.write_bytes(content)
+    with pytest.raises(sp.CheckpointError, match=f"damaged at .*{path.name}.*wrong type"):
+        start()
+
+
 @pytest.mark.parametrize("zeros_after", [0, 1000])
 def test_a_journal_cut_anywhere_keeps_its_whole_entries(zeros_after):
     killed_folder()
