@@ -95,7 +95,7 @@ def serve_inbox(engine: Engine, folder: Path) -> None:
             request = Request(**json.loads(text))
             if request.identity != engine.folder.identity:
                 raise ValueError("it was meant for state that has since been discarded")
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, RecursionError) as error:
             _give_up(path, error)
         else:
             _serve(engine, request, path)

@@ -34,7 +34,7 @@ def converted(value: Any, kind: Any) -> Any:
     try:
         read = _from_text(value, kind) if isinstance(value, str) else value
         return msgspec.convert(read, kind, dec_hook=_path)
-    except msgspec.MsgspecError as error:
+    except (msgspec.MsgspecError, RecursionError) as error:
         raise ValueError(str(error)) from None
 
 

@@ -138,7 +138,7 @@ def _load(path: Path) -> Entry | None:
     try:
         is_live = is_owned(path.parent, f"{path.stem}.lock")  # First, as it may end meanwhile.
         entry = Entry(**json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except (OSError, ValueError, TypeError, RecursionError):
         return None
     if entry.outcome == "running" and not is_live:
         entry.outcome = "killed"

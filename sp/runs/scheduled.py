@@ -105,7 +105,7 @@ def terms_in(folder: Path) -> Terms | None:
         return Terms(**json.loads((folder / FILE).read_bytes()))
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, RecursionError) as error:
         raise damaged(folder / FILE, str(error)) from None
 
 

@@ -64,7 +64,7 @@ def load(folder: Path) -> Memory:
         return msgspec.convert(json.loads((folder / FILE).read_bytes()), Memory)
     except FileNotFoundError:
         return Memory()
-    except (ValueError, msgspec.ValidationError) as error:
+    except (ValueError, msgspec.ValidationError, RecursionError) as error:
         raise CheckpointError(
             f"{folder / FILE} is damaged ({error}); without it, the schedule starts from now"
         ) from None

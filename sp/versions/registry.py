@@ -171,7 +171,7 @@ def _encoded(record: msgspec.Struct) -> bytes:
 def _decoded(content: bytes, kind: type[T], path: Path) -> T:
     try:
         return msgspec.json.decode(content, type=kind)
-    except (msgspec.MsgspecError, UnicodeError) as error:
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
         raise _damaged(path, str(error)) from None
 
 

@@ -215,3 +215,9 @@ def test_a_changed_parameter_and_a_folder(caplog):
         sp.run(lambda: load("in"), checkpoint="named", params={"n": n})
     assert list(map(json.loads, Path("in.out").read_text().split())) == [1, 2]
     assert caplog.text.count("'n' was 1, and is now 2") == 1
+
+
+def test_a_value_that_nests_too_deep_names_the_parameter(monkeypatch):
+    monkeypatch.setenv("SP_PARAM_X", "[" * 9999)
+    with pytest.raises(sp.PipelineError, match=r"(?s)SP_PARAM_X.*depth"):
+        sp.param("x", type=list)

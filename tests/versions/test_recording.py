@@ -116,6 +116,7 @@ def test_what_cannot_be_recorded(monkeypatch, tmp_path):
         ("1/files/json.py", "", "json.py: it was not recorded"),
         ("1/version.json", "{}", "version.json: it has changed"),
         ("index.json", '{"format": 1, "ver', "damaged at .*index.json"),
+        pytest.param("index.json", '{"a":' * 9999, "damaged at .*index.json", id="nested"),
         ("index.json", None, "index.json: it is missing"),
         ("index.json", '{"format": 2}', "has format 2, .* upgrade sp"),
     ],

@@ -69,7 +69,7 @@ class AvroCodec:
         try:
             *referenced, own = map(json.loads, texts)
             return Schema(own, referenced)
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, RecursionError) as error:
             raise DataError(f"schema {number} cannot be used: {error}") from None
 
 

@@ -44,7 +44,7 @@ class Schema:
                     schema = file.read()
             is_json = isinstance(schema, str) and schema.lstrip()[:1] in tuple('{["')
             return cls(json.loads(schema) if is_json else schema)
-        except (OSError, TypeError, ValueError) as error:
+        except (OSError, TypeError, ValueError, RecursionError) as error:
             raise PipelineError(f"schema= cannot be used: {error}") from None
 
     def read(self, data: bytes, count: int, reader: "Schema | None") -> list[Any]:

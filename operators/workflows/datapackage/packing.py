@@ -97,7 +97,7 @@ def _resource(path: Path, folder: Path, taken: set[str]) -> dict[str, Any]:
 def _maker_of(descriptor: Path) -> Any:
     try:
         return json.loads(descriptor.read_bytes()).get(_MAKER)
-    except (ValueError, AttributeError):
+    except (ValueError, AttributeError, RecursionError):
         return None
 
 
