@@ -19,6 +19,7 @@ from sp.operators.sql.typed import (
     expect,
     sql_type,
 )
+from sp.tables.columns import DECIMAL_DIGITS
 
 Build = Callable[..., pl.Expr]
 _ANY_NUMBER = range(1, 1 << 16)
@@ -197,6 +198,8 @@ def _cast(guard: Guard | None, value: Typed, name: Typed) -> pl.Expr:
 
 def _round(_: Guard, value: Typed, places: Typed | None = None) -> pl.Expr:
     digits = _constant(places, int) if places else 0
+    if abs(digits) > DECIMAL_DIGITS:
+        raise DataError(f"expected places from -{DECIMAL_DIGITS} to {DECIMAL_DIGITS}")
     if digits >= 0:
         return _number(value).round(digits, mode="half_away_from_zero")
     unit = 10**-digits

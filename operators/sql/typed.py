@@ -59,7 +59,7 @@ def condition(value: Typed) -> pl.Expr:
 
 
 def sql_type(name: str) -> pl.DataType:
-    if found := re.fullmatch(r"decimal\((\d+)(?:, (\d+))?\)", name):
+    if found := re.fullmatch(r"decimal\((\d\d?)(?:, (\d\d?))?\)", name):
         return pl.Decimal(int(found[1]), int(found[2] or 0))
     if name not in _TYPES:
         raise DataError(
