@@ -13,8 +13,11 @@ from sp.operators.formats.csv_grammar import QUOTED, grammar, is_formula
 _USUAL = ",;\t|"
 _EMPTY = b" \r" + _USUAL.encode()
 _EXCELS_HINT = re.compile(rb'"?sep=([ !#-~\t])"?\r?\n')
-_FIRST_LINE_ENDS_IN_CR = re.compile(rb"(?:%s|[^\r\n])*+\r++[^\n]" % QUOTED)
-_without_quoted = re.compile(QUOTED).sub
+
+
+def _quoted_cell(delimiter: str | None) -> bytes:
+    """With the spaces before it as a group. As in the grammar, the quote of 5" opens nothing."""
+    return rb"(?<![^%s\r\n])( *+)%s" % (re.escape((_USUAL + (delimiter or "")).encode()), QUOTED)
 
 
 class Found(NamedTuple):
@@ -43,7 +46,7 @@ class HeaderOptions:
         named = self.encoding if self.encoding in UTF16.values() else None
         dialect = Dialect([], utf16=UTF16.get(mark, named))
         text = dialect.for_cutting(data := data[len(mark) :])
-        if _FIRST_LINE_ENDS_IN_CR.match(text):
+        if re.match(rb"(?:%s|[^\r\n])*+\r++[^\n]" % _quoted_cell(self.delimiter), text):
             dialect = replace(dialect, bare_cr=True)
             text = dialect.for_cutting(data)
         if (found := _Search(self, dialect, text, line, ended).run()) is None:
@@ -80,6 +83,9 @@ class _Search:
             raise DataError(f"line {self._line + self._lines()}: {error}") from None
         return Found(dialect, self._at, self._lines(), self._remarks) if dialect else None
 
+    def _without_quoted(self, text: bytes, instead: bytes = b"") -> bytes:
+        return re.sub(_quoted_cell(self._delimiter), rb"\g<1>" + instead, text)
+
     def _lines(self) -> int:
         return self._text.count(b"\n", 0, self._at)
 
@@ -109,7 +115,7 @@ class _Search:
             return replace(self._dialect, names=names, delimiter=delimiter) if is_sure else None
         if not (rows := self._rows()):
             return replace(self._dialect, names=names) if self._ended and self._text else None
-        bare = _without_quoted(b"", next(filter(bytes.strip, rows), b""))
+        bare = self._without_quoted(next(filter(bytes.strip, rows), b""))
         fitting = [each for each in _USUAL if bare.count(each.encode()) == len(names) - 1]
         if fitting[:2] == [",", ";"] and not re.search(rb"(?<![0-9]),|,(?![0-9])", bare):
             raise _either(",", ";")
@@ -123,7 +129,7 @@ class _Search:
             return None
         if b"\0" in rows[0]:
             raise DataError('the header is not UTF-8; encoding="utf-16-le" may be what it is')
-        if b"\r" in _without_quoted(b"", rows[0]).rstrip(b"\r\n") or self._has_mixed_ends():
+        if b"\r" in self._without_quoted(rows[0]).rstrip(b"\r\n") or self._has_mixed_ends():
             raise DataError("some lines end with a bare CR and others with LF; save them alike")
         if self._options.skip_rows is None and len(self._filled(rows[0])) < 2:
             if self._options.patient and not self._ended and len(rows) < titles.LOOK_AHEAD:
@@ -144,16 +150,16 @@ class _Search:
         """With bare CRs, an LF has been swapped for a CR."""
         if not self._dialect.bare_cr:
             return False
-        return b"\r" in _without_quoted(b"", self._text).partition(b'"')[0].strip()
+        return b"\r" in self._without_quoted(self._text).partition(b'"')[0].strip()
 
     def _filled(self, row: bytes) -> list[str]:
-        row = _without_quoted(b"text", row)
+        row = self._without_quoted(row, b"text")
         delimiter = self._delimiter or max(_USUAL, key=lambda each: row.count(each.encode()))
         return list(filter(None, map(str.strip, row.decode("latin-1").split(delimiter))))
 
     def _refuse_hidden_columns(self, rows: list[bytes]) -> None:
         """Under a title, rows with semicolons would pass for the text of a single column."""
-        bare = [_without_quoted(b"", row) for row in rows]
+        bare = [self._without_quoted(row) for row in rows]
         if self._delimiter or any(each.encode() in bare[0] for each in _USUAL):
             return
         for other in _USUAL[1:]:
@@ -168,7 +174,7 @@ class _Search:
 
     def _read_header(self, row: bytes) -> Dialect:
         row = self._dialect.as_utf8(self._dialect.as_stored(row), self._options.encoding)
-        bare = _without_quoted(b"", row).decode()
+        bare = self._without_quoted(row).decode()
         delimiter = self._delimiter or _delimiter_of(bare)
         spaced = 0 < bare.count(delimiter) == bare.count(f"{delimiter} ")
         dialect = replace(self._dialect, delimiter=delimiter, spaced=spaced and delimiter != "\t")

@@ -75,6 +75,14 @@ def test_what_is_unclear_fails_and_names_the_option(joined, content, advice):
         read(csv_reader(joined, save("in.csv", content)))
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("names", [('5" pipe', '6" pipe'), ('5" pipe', "note")])
+def test_inches_in_a_header_open_no_quote(names, end):
+    save("in.csv", f'{";".join(names)}{end}1;"a\rb"{end}2;c{end}')
+    table = sp.read.from_csv("in.csv").fetch()
+    assert (tuple(table.columns), table.rows()) == (names, [(1, "a\rb"), (2, "c")])
+
+
 @pytest.mark.parametrize("size", [1, None])
 @pytest.mark.parametrize(
     ("rows", "options", "expected"),
