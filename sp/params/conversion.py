@@ -1,5 +1,6 @@
 """A parameter's value as its type, and as text again."""
 
+import json
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from itertools import repeat
@@ -54,7 +55,7 @@ def _from_text(text: str, kind: Any) -> Any:
         each = kinds if len(kinds) == len(items) and ... not in kinds else repeat(kinds[0])
         return list(map(_from_text, items, each))
     if text.lstrip().startswith(("[", "{")) and kind is not Path:
-        return msgspec.json.decode(text)
+        return json.loads(text)
     return msgspec.convert(text, kind, strict=False, dec_hook=_path)
 
 
@@ -77,5 +78,9 @@ def as_text(value: Any) -> str:
     """As `--param` would take it."""
     if isinstance(value, timedelta):
         return f"{value.total_seconds():f}".rstrip("0").rstrip(".") + "s"
+    if isinstance(value, datetime | time):
+        return value.isoformat()
     plain = msgspec.to_builtins(value, enc_hook=str, order="deterministic")
-    return plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()
+    if isinstance(plain, str | float):
+        return str(plain)
+    return json.dumps(plain, ensure_ascii=False, separators=(",", ":"))

@@ -75,7 +75,7 @@ def test_text_is_read_as_the_type(kind, text, value, monkeypatch):
         ({"default": Path("out")}, "", "not a path"),
         ({"type": Annotated[int, msgspec.Meta(ge=1)]}, "0", ">= 1"),
         ({"choices": ["eu", "us"]}, "EU", "one of eu, us"),
-        ({"type": dict}, "{", "truncated"),
+        ({"type": dict}, "{", "Expecting property name"),
         ({"type": logging.Logger}, "x", "cannot be a Logger"),
     ],
 )
@@ -83,6 +83,19 @@ def test_a_bad_value_names_the_parameter_and_its_source(options, text, why, monk
     monkeypatch.setenv("SP_PARAM_X", text)
     with pytest.raises(sp.PipelineError, match=f"'x' cannot be '{text}', from SP_PARAM_X: .*{why}"):
         sp.param("x", **options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "shown"),
+    [
+        (float, "-inf", "-inf"),
+        (datetime, "2030-01-31T09:30+02:40:39", "2030-01-31T09:30:00+02:40:39"),
+        (list[str], "caf\udce9,b", '["caf\udce9","b"]'),
+    ],
+)
+def test_rare_values_are_recorded_as_they_are(kind, text, shown, monkeypatch):
+    monkeypatch.setenv("SP_PARAM_X", text)
+    assert as_text(sp.param("x", type=kind)) == shown
 
 
 def test_defaults_are_checked_too():
