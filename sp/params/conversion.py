@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from itertools import repeat
 from pathlib import Path, PurePath
 from types import NoneType, UnionType
@@ -77,7 +78,8 @@ def _path(kind: Any, value: Any) -> Any:
 def as_text(value: Any) -> str:
     """As `--param` would take it."""
     if isinstance(value, timedelta):
-        return f"{value.total_seconds():f}".rstrip("0").rstrip(".") + "s"
+        seconds = Decimal(f"{value // timedelta(microseconds=1)}e-6")
+        return f"{seconds:f}".rstrip("0").rstrip(".") + "s"
     if isinstance(value, datetime | time):
         return value.isoformat()
     plain = msgspec.to_builtins(value, enc_hook=str, order="deterministic")

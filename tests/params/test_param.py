@@ -89,6 +89,7 @@ def test_a_bad_value_names_the_parameter_and_its_source(options, text, why, monk
     ("kind", "text", "shown"),
     [
         (float, "-inf", "-inf"),
+        (timedelta, "9999999999999995us", "9999999999.999995s"),
         (datetime, "2030-01-31T09:30+02:40:39", "2030-01-31T09:30:00+02:40:39"),
         (list[str], "caf\udce9,b", '["caf\udce9","b"]'),
     ],
