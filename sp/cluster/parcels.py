@@ -43,7 +43,9 @@ class Outbox:
         self._parcels: dict[int, list[Any]] = {}
         self._open: dict[int, list[Item | bytes]] = {}
         #: In this round, and of those, the ones that are not yet packed.
-        self.rows = self._loose_rows = self._open_bytes = 0
+        self.rows = self._loose_rows = 0
+        #: Of the items that were packed alone, and are not yet in a parcel.
+        self._open_bytes = 0
 
     def __bool__(self) -> bool:
         return bool(self._open or self._parcels)
@@ -135,7 +137,9 @@ def compact(data: Any) -> Any:
     """For a batch that is sure to be packed: what unpacks to an equal one most quickly."""
     if type(data) is not list or not data or not is_struct(kind := type(data[0])):
         return data
-    is_plain = kind.__match_args__ == kind.__struct_fields__ != () and not (
+    is_plain = kind.__match_args__ == kind.__struct_fields__ and not (
         hasattr(kind, "__post_init__") or hasattr(data[0], "__dict__")
     )
-    return _Structs(data) if is_plain and len(kinds_of(data)) == 1 else data
+    return (
+        _Structs(data) if is_plain and kind.__struct_fields__ and len(kinds_of(data)) == 1 else data
+    )
