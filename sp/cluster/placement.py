@@ -66,7 +66,7 @@ def _wishes(vertices: list[Vertex], options: Options) -> dict[Vertex, Sharing | 
     answering = graph.before(each for each in vertices if getattr(each.operator, "replies", False))
     interleaved = graph.before(filter(_takes_turns_with_its_table, vertices))
     tables = {
-        each for v in vertices for side in _tables(v) if side.is_bounded for each in side.readers
+        each for v in vertices for side in v.tables if side.is_bounded for each in side.readers
     }
     wishes: dict[Vertex, Sharing | str] = {}
     depths: dict[Vertex, int] = {}
@@ -107,16 +107,11 @@ def _is_pushed(vertex: Vertex) -> bool:
     return any(reader.callback or reader.journaled for reader in graph.readers(vertex.readers))
 
 
-def _tables(vertex: Vertex) -> list[Vertex]:
-    first = vertex.operator.loads_first if isinstance(vertex.operator, Step) else ()
-    return [vertex.inputs[index + 1][0] for index in first]
-
-
 def _takes_turns_with_its_table(vertex: Vertex) -> bool:
     """Whether one reader, or the publishers, decide which rows see a change to an endless table."""
     return any(
         (_is_pushed(side) and _is_pushed(main)) or not {*side.readers}.isdisjoint(main.readers)
-        for side in _tables(vertex)
+        for side in vertex.tables
         if not side.is_bounded
         for main, _ in vertex.inputs[:1]
     )
@@ -134,7 +129,7 @@ def _wish(vertex: Vertex, step: Step, tables: set[Vertex]) -> Sharing | str:
         return f"its function changes {changed}, of which each worker would have its own copy"
     if isinstance(wish, str) or not wish.copies_sides:
         return wish
-    is_loaded_first = any(side.is_bounded for side in _tables(vertex))
+    is_loaded_first = any(side.is_bounded for side in vertex.tables)
     if is_loaded_first and (_is_pushed(main) or not tables.isdisjoint(main.readers)):
         return "its rows may have to wait for its table"
     return wish

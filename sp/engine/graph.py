@@ -41,6 +41,14 @@ class Vertex:
     def is_bounded(self) -> bool:
         return all(reader.bounded for reader in readers(self.readers))
 
+    def is_table(self, index: int) -> bool:
+        """Whether the step loads that input first, to look into it."""
+        return index - 1 in getattr(self.operator, "loads_first", ())
+
+    @property
+    def tables(self) -> list[Vertex]:
+        return [source for index, (source, _) in enumerate(self.inputs) if self.is_table(index)]
+
     def keying(self) -> list[str]:
         return self.keyed_by if self.operator.keys_by is None else [self.operator.keys_by]
 

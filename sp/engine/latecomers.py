@@ -64,7 +64,7 @@ def unseen(
         sources = sent_once(vertex)
         if not (late or vertex.is_bounded):
             # It still has the tables that it has loaded, for a stream's next rows.
-            tables = [vertex.inputs[i + 1][0] for i in getattr(vertex.operator, "loads_first", ())]
+            tables = vertex.tables
             sources = [each for each in sources if each not in tables or not each.is_bounded]
         origins[vertex] = {each: None for source in sources for each in origins[source]}
         if not vertex.inputs:

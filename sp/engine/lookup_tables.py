@@ -23,7 +23,7 @@ def is_only_looked_up(vertex: Vertex, vertices: Iterable[Vertex]) -> bool:
                 continue
             if not isinstance(step, Step):
                 return False
-            if index - 1 in step.loads_first:
+            if each.is_table(index):
                 outputs = {o for later in graph for v, o in later.inputs if v is each}
                 if not (source.is_bounded and step.only_looks_up(outputs)):
                     return False

@@ -98,9 +98,8 @@ def versions(node: Node[Operator], is_looked_up: bool = False) -> Iterator[Hasha
     elif (own := node.version()) is not None:  # type: ignore[attr-defined]
         yield own
     else:
-        tables = getattr(node.operator, "loads_first", ())
-        for side, edge in enumerate(node.inputs, -1):
-            yield from versions(edge.source, is_looked_up or side in tables)
+        for index, edge in enumerate(node.inputs):
+            yield from versions(edge.source, is_looked_up or node.vertex.is_table(index))
 
 
 def _sources(
@@ -126,7 +125,7 @@ def _status_after(between: Between, at_source: Callable[[], PartitionStatus]) ->
 
 
 def _with_tables(between: Between) -> Between:
-    return tuple(step for step in between if getattr(step.vertex.operator, "loads_first", ()))
+    return tuple(step for step in between if step.vertex.tables)
 
 
 def _hold_back(partition: Partition, joins: Between) -> None:

@@ -51,8 +51,7 @@ def _start_over(senders: list[Node[Any]], renewed: Node[Any] | None) -> None:
 
 def _is_table(node: Node[Any], index: int) -> bool:
     """Whether the operator keeps this input, and does not pass its rows on."""
-    operator = node.operator
-    return operator.can_send_again or index - 1 in getattr(operator, "loads_first", ())
+    return node.operator.can_send_again or node.vertex.is_table(index)
 
 
 def _reached(sender: Node[Any]) -> Iterator[tuple[Node[Any], int, bool]]:

@@ -48,10 +48,9 @@ def _tables_after(reader: Vertex, graph: list[Vertex]) -> int:
     """The most joins' tables that its rows pass through on one way."""
     counts = {reader: 0}
     for each in graph:
-        tables = getattr(each.operator, "loads_first", ())
-        for side, (source, _) in enumerate(each.inputs, -1):
+        for index, (source, _) in enumerate(each.inputs):
             if source in counts:
-                is_table = side >= 0 and side in tables and source.is_bounded
+                is_table = index > 0 and each.is_table(index) and source.is_bounded
                 counts[each] = max(counts.get(each, 0), counts[source] + is_table)
     return max(counts.values())
 
@@ -83,8 +82,7 @@ def _upstream(vertex: Vertex) -> list[Vertex]:
     """Where its rows come from. A table that a join looks into is kept current by the join."""
     found = [vertex]
     for each in found:
-        tables = getattr(each.operator, "loads_first", ())
-        sources = (source for n, (source, _) in enumerate(each.inputs) if n - 1 not in tables)
+        sources = (source for n, (source, _) in enumerate(each.inputs) if not each.is_table(n))
         found += [source for source in sources if source not in found]
     return found[1:]
 

@@ -120,12 +120,7 @@ def _follow_the_day(vertices: list[Vertex], options: Options) -> list[str]:
 
     saved, made, replaced = latecomers.saved_in(options.folder), [], []
     gone = sorted(saved.keys() - {vertex.name for vertex in vertices})
-    tables = {
-        reader
-        for vertex in vertices
-        for index in getattr(vertex.operator, "loads_first", ())
-        for reader in vertex.inputs[index + 1][0].readers
-    }
+    tables = {reader for each in vertices for table in each.tables for reader in table.readers}
     for vertex in vertices:
         step = vertex.operator
         if vertex.name in saved:
